@@ -1,0 +1,117 @@
+//! Threads, the stop flag and progress.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::error::{Error, Result};
+
+/// Rows per parallel task. It is fixed, and results are combined in order, so that no sum depends
+/// on the number of threads.
+pub const CHUNK: usize = 8192;
+
+/// What a running job shares with the thread that waits for it.
+#[derive(Default)]
+pub struct Runtime {
+    stopped: AtomicBool,
+    fraction: AtomicU64,
+}
+
+impl Runtime {
+    pub fn stop(&self) {
+        self.stopped.store(true, Relaxed);
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.stopped.load(Relaxed) {
+            return Err(Error::Interrupted);
+        }
+        Ok(())
+    }
+
+    /// Records the share of the job that is done. It never goes back.
+    pub fn report(&self, fraction: f64) {
+        self.fraction
+            .fetch_max(fraction.clamp(0.0, 1.0).abs().to_bits(), Relaxed);
+    }
+
+    pub fn fraction(&self) -> f64 {
+        f64::from_bits(self.fraction.load(Relaxed))
+    }
+
+    /// Runs `task` on every item in parallel, and returns the results in order.
+    pub fn map<I: IndexedParallelIterator, T: Send>(
+        &self,
+        items: impl IntoParallelIterator<Iter = I>,
+        task: impl Fn(I::Item) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let mut results = Vec::new();
+        items
+            .into_par_iter()
+            .map(|item| self.check().ok().map(|()| task(item)))
+            .collect_into_vec(&mut results);
+        let results: Option<Vec<T>> = results.into_iter().collect();
+        results.ok_or(Error::Interrupted)
+    }
+
+    /// Runs `task` on `0..rows` in pieces of `CHUNK`.
+    pub fn map_chunks<T: Send>(
+        &self,
+        rows: usize,
+        task: impl Fn(Range<usize>) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        self.map(0..rows.div_ceil(CHUNK), |chunk| {
+            task(chunk * CHUNK..rows.min((chunk + 1) * CHUNK))
+        })
+    }
+}
+
+/// Cuts a range into pieces of at most `size`.
+pub fn pieces(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+    let end = range.end;
+    range
+        .step_by(size)
+        .map(move |start| start..end.min(start + size))
+}
+
+struct OwnedPool {
+    process: u32,
+    pool: Option<ThreadPool>,
+}
+
+impl Drop for OwnedPool {
+    fn drop(&mut self) {
+        // A forked child has the pool's locks but not its threads, so it must not touch them.
+        if self.process != std::process::id() {
+            std::mem::forget(self.pool.take());
+        }
+    }
+}
+
+thread_local! {
+    static IDLE_POOL: Cell<Option<OwnedPool>> = const { Cell::new(None) };
+}
+
+/// Lends the calling thread's own pool, so that concurrent callers never queue behind each other.
+pub fn with_pool<T>(threads: usize, job: impl FnOnce(&ThreadPool) -> T) -> Result<T> {
+    let process = std::process::id();
+    let idle = IDLE_POOL
+        .take()
+        .filter(|owned| owned.process == process)
+        .and_then(|mut owned| owned.pool.take())
+        .filter(|pool| pool.current_num_threads() == threads);
+    let pool = idle
+        .map_or_else(|| ThreadPoolBuilder::new().num_threads(threads).build(), Ok)
+        .map_err(|cause| {
+            Error::Refused(format!(
+                "could not start {threads} threads ({cause}); lower n_threads"
+            ))
+        })?;
+    let result = job(&pool);
+    let pool = Some(pool);
+    IDLE_POOL.set(Some(OwnedPool { process, pool }));
+    Ok(result)
+}
