@@ -213,4 +213,4 @@ def read_labels(labels: Any, argument: str, n_rows: int, n_bins: int = MAX_BINS)
             f"{argument} has {values[row]:g} at row {row}; "
             f"number the bins with whole numbers from 0 to {n_bins - 1}"
         )
-    return np.require(values, np.int64, "CA")
+    return np.require(values, np.int64, ["C", "A"])

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,10 +27,9 @@ class _Options:
         elif isinstance(prior, np.ndarray):
             vars(self)["prior"] = prior.copy()
 
-    def __eq__(self: Any, other: object) -> bool:
+    def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and all(
-            np.array_equal(getattr(self, field.name), getattr(other, field.name))
-            for field in fields(self)
+            np.array_equal(value, getattr(other, name)) for name, value in vars(self).items()
         )
 
     def __hash__(self) -> int:
