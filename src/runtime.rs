@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 /// Rows per parallel task. It is fixed, and results are combined in order, so that no sum depends
 /// on the number of threads.
 pub const CHUNK: usize = 8192;
+const WAVE: usize = 128;
 
 /// What a running job shares with the thread that waits for it.
 #[derive(Default)]
@@ -66,6 +67,24 @@ impl Runtime {
         self.map(0..rows.div_ceil(CHUNK), |chunk| {
             task(chunk * CHUNK..rows.min((chunk + 1) * CHUNK))
         })
+    }
+
+    /// Merges the results of `map_chunks` in order, holding only a wave of them at a time.
+    pub fn fold_chunks<T: Send>(
+        &self,
+        rows: usize,
+        mut total: T,
+        task: impl Fn(Range<usize>) -> T + Sync,
+        merge: impl Fn(T, &T) -> T,
+    ) -> Result<T> {
+        for wave in pieces(0..rows, WAVE * CHUNK) {
+            let shifted = |rows: Range<usize>| task(wave.start + rows.start..wave.start + rows.end);
+            for part in self.map_chunks(wave.len(), shifted)? {
+                self.check()?;
+                total = merge(total, &part);
+            }
+        }
+        Ok(total)
     }
 }
 

@@ -10,14 +10,20 @@ if TYPE_CHECKING:
     from .criteria import ProfiledDOptimality as ProfiledDOptimality
     from .errors import ScoreQuantError as ScoreQuantError
     from .inputs import ScoreSample as ScoreSample
+    from .quantizer import Quantizer as Quantizer
+    from .reports import InformationReport as InformationReport
+    from .reports import information_report as information_report
 
 # Each public name and its module, loaded on first use so that importing the package stays quick.
 # A name that is its own module is a namespace.
 _MODULES = {
     "DOptimality": "criteria",
+    "InformationReport": "reports",
     "ProfiledDOptimality": "criteria",
+    "Quantizer": "quantizer",
     "ScoreQuantError": "errors",
     "ScoreSample": "inputs",
+    "information_report": "reports",
 }
 
 __all__ = sorted(_MODULES)

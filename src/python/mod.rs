@@ -1,5 +1,8 @@
 //! The `scorequant._core` module: conversion only.
 
+mod convert;
+mod report;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
@@ -74,5 +77,6 @@ fn available_threads() -> usize {
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(available_threads, module)?)?;
+    report::register(module)?;
     Ok(())
 }

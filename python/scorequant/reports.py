@@ -1,0 +1,229 @@
+"""What some bins are worth to a fit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._runtime import Call
+from .arguments import Floats, Labels, Names, read_labels
+from .criteria import Criterion, Model, resolve
+from .display import Result, Summary, show
+from .inputs import read_sample
+
+_NORMAL_95 = 1.959963984540054
+# A nuisance block this many times its sampling noise counts as measured.
+RESOLVED_NUISANCES = 5.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class InformationReport(Result):
+    """The information that some bins keep, in the units of the data's columns.
+
+    Attributes
+    ----------
+    retention, retention_interval
+        ``(det binned / det unbinned) ** (1 / len(interest))`` after profiling, and its 95%
+        interval under resampling of the events with these bins held fixed.
+    sigma, sigma_interval, sigma_unbinned
+        The expected uncertainty of each parameter of interest, its 95% interval (one row each),
+        and what an unbinned fit would get.
+    objective, objective_unbinned
+        The log determinants of ``schur_binned`` and ``schur_unbinned``.
+    information_binned, information_unbinned
+        The information matrices of all columns, prior included.
+    schur_binned, schur_unbinned
+        What is left of them for the parameters of interest after profiling.
+    efficient_map
+        ``efficient_map @ score`` is the efficient score that these bins induce.
+    column_sigmas, correlation
+        The fit's uncertainty of every column, and the correlations between them.
+    nuisance_to_noise
+        The binned nuisance information over its sampling noise, in its weakest direction.
+    redundant
+        Nuisance columns that are zero or a combination of earlier ones, and so change nothing.
+    counts, yields, yield_errors, slopes
+        For each bin: its rows, ``Σ w``, ``√(Σ w²)`` and the yield's gradient.
+    background_yields, background_errors
+        The same for the background rows, if the sample marks them.
+    """
+
+    retention: float
+    retention_interval: tuple[float, float]
+    sigma: Floats
+    sigma_interval: Floats
+    sigma_unbinned: Floats
+    objective: float
+    objective_unbinned: float
+    criterion: Criterion
+    names: Names | None
+    interest: tuple[int, ...]
+    nuisance: tuple[int, ...]
+    information_binned: Floats
+    information_unbinned: Floats
+    schur_binned: Floats
+    schur_unbinned: Floats
+    efficient_map: Floats
+    column_sigmas: Floats
+    correlation: Floats
+    nuisance_to_noise: float
+    redundant: tuple[int, ...]
+    counts: Labels
+    yields: Floats
+    yield_errors: Floats
+    slopes: Floats
+    background_yields: Floats | None
+    background_errors: Floats | None
+    _model: Model
+    _relative_root: Floats
+
+    @property
+    def n_bins(self) -> int:
+        """The number of bins, empty ones included."""
+        return len(self.counts)
+
+    @property
+    def empty_bins(self) -> tuple[int, ...]:
+        """The bins that hold no row."""
+        return tuple(np.flatnonzero(self.counts == 0).tolist())
+
+    @property
+    def nuisances_resolved(self) -> bool:
+        """Whether the bins measure the nuisances well enough for the figures to carry over."""
+        return self.nuisance_to_noise >= RESOLVED_NUISANCES
+
+    @property
+    def retention_by_direction(self) -> Floats:
+        """Retention along each principal direction of interest, weakest first."""
+        roots: Floats = np.linalg.svd(self._relative_root, compute_uv=False)
+        return np.square(roots[::-1])
+
+    def column_name(self, column: int) -> str:
+        """A column's name, or a stand-in if the data had none."""
+        return f"column {column}" if self.names is None else self.names[column]
+
+    def summary(self) -> Summary:
+        facts: list[tuple[str, object]] = [
+            ("retention", f"{show(self.retention)}  (95%: {show(self.retention_interval)})")
+        ]
+        for column, sigma, best in zip(self.interest, self.sigma, self.sigma_unbinned, strict=True):
+            label = f"sigma({self.column_name(column)})"
+            facts.append((label, f"{show(sigma)}  (unbinned: {show(best)})"))
+        title = f"{self.counts.sum():,} rows in {self.n_bins} bins"
+        return Summary(title, facts, self._problems())
+
+    def _problems(self) -> list[str]:
+        problems = [
+            f"{self._model.titles[column]} is zero or a combination of other nuisances, so it "
+            "changes nothing. You can remove it."
+            for column in self.redundant
+        ]
+        if self.empty_bins:
+            problems.append(f"Bins {list(self.empty_bins)} are empty. Leave them out of the fit.")
+        if self.retention == 0:
+            problems.append(
+                "These bins cannot separate the parameters. Use more bins, or give a prior."
+            )
+        elif not self.nuisances_resolved:
+            problems.append(
+                "These bins see a free nuisance no better than sampling noise does, so the "
+                "figures hold for these rows only. Use fit_quantizer for a rule that holds on "
+                "new events."
+            )
+        return problems
+
+    def table(self) -> Mapping[str, Any]:
+        table = {
+            "bin": np.arange(self.n_bins),
+            "rows": self.counts,
+            "yield": self.yields,
+            "yield_error": self.yield_errors,
+        }
+        if self.background_yields is not None:
+            table["background"] = self.background_yields
+        for column in self.interest:
+            table[f"slope({self.column_name(column)})"] = self.slopes[:, column]
+        return table
+
+
+def _nuisance_to_noise(block: Floats, noise: Floats) -> float:
+    if not len(block):
+        return np.inf
+    values, vectors = np.linalg.eigh(block)
+    whitening = vectors / np.sqrt(np.maximum(values, 1e-30))
+    worst = np.linalg.eigvalsh(whitening.T @ noise @ whitening)[-1]
+    return float(1 / worst) if worst > 1e-12 else np.inf
+
+
+def build_report(record: Mapping[str, Any], model: Model) -> InformationReport:
+    """Turn the core's record into a report."""
+    binned, unbinned, background = record["binned"], record["unbinned"], record["background"]
+    retention, interest = record["retention"], list(model.interest)
+    factors = np.exp(np.minimum(record["log_errors"], 100)[:, None] * [-_NORMAL_95, _NORMAL_95])
+    low, high = (retention * factors[0]).tolist()
+    sigma = binned["sigmas"][interest]
+    return InformationReport(
+        retention=retention,
+        retention_interval=(low, high if retention > 1 else min(high, 1.0)),
+        sigma=sigma,
+        sigma_interval=sigma[:, None] * factors[1:],
+        sigma_unbinned=unbinned["sigmas"][interest],
+        objective=binned["objective"],
+        objective_unbinned=unbinned["objective"],
+        criterion=model.criterion,
+        names=model.names,
+        interest=model.interest,
+        nuisance=model.nuisance,
+        information_binned=binned["matrix"],
+        information_unbinned=unbinned["matrix"],
+        schur_binned=binned["schur"],
+        schur_unbinned=unbinned["schur"],
+        efficient_map=binned["efficient"],
+        column_sigmas=binned["sigmas"],
+        correlation=binned["correlation"],
+        nuisance_to_noise=_nuisance_to_noise(record["nuisance_block"], record["nuisance_noise"]),
+        redundant=tuple(record["redundant"]),
+        counts=record["counts"],
+        yields=record["yields"],
+        yield_errors=record["yield_errors"],
+        slopes=record["slopes"],
+        background_yields=None if background is None else background[:, 0],
+        background_errors=None if background is None else background[:, 1],
+        _model=model,
+        _relative_root=record["relative_root"],
+    )
+
+
+def information_report(
+    data: Any,
+    labels: Any,
+    *,
+    weights: Any = None,
+    criterion: Criterion | None = None,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> InformationReport:
+    """Report the information that any labels keep.
+
+    Parameters
+    ----------
+    data
+        Scores as an array, a data frame or a `ScoreSample`.
+    labels
+        Each row's bin, numbered from 0.
+    weights
+        Each row's expected yield. Negative ones are allowed.
+    criterion
+        `DOptimality` (the default) or `ProfiledDOptimality`.
+    n_threads
+        By default all cores, or ``OMP_NUM_THREADS``. The answer does not depend on it.
+    progress
+        Show a bar always (True), never (False), or in long interactive calls (None).
+    """
+    sample = read_sample(data, weights)
+    model = resolve(criterion, sample.names, sample.scores.shape[1])
+    labels = read_labels(labels, "labels", len(sample))
+    with Call("information_report", n_threads, progress) as call:
+        return build_report(_core.report(sample, model, labels, int(labels.max()) + 1, call), model)

@@ -1,0 +1,88 @@
+//! Every instruction set against plain scalar code.
+
+use proptest::prelude::*;
+
+use super::assign::{BestForm, Screen};
+use super::*;
+use crate::matrix::{Affine, Matrix, argmax, dot, squared_distance};
+
+fn matrix(height: usize, width: usize) -> impl Strategy<Value = Matrix> {
+    prop::collection::vec(prop::collection::vec(-1.0..1.0, width), height)
+        .prop_map(move |rows| Matrix::from_rows(width, rows))
+}
+
+fn rows_and_cells() -> impl Strategy<Value = (Matrix, Matrix)> {
+    (1..7usize, 2..9usize)
+        .prop_flat_map(|(width, cells)| (matrix(BLOCK, width), matrix(cells, width)))
+}
+
+fn block(rows: &Matrix) -> Vec<Column> {
+    (0..rows.width())
+        .map(|axis| Column::from_fn(|lane| rows[lane][axis]))
+        .collect()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn the_best_form_is_the_largest((rows, matrix) in rows_and_cells()) {
+        let forms = Affine { offset: matrix.rows().map(|slope| -dot(slope, slope)).collect(), matrix };
+        for (_, arch) in levels() {
+            let mut labels = [0; BLOCK];
+            let finite = arch.dispatch(BestForm { forms: &forms, rows: &block(&rows), labels: &mut labels });
+            prop_assert!(finite);
+            for (row, label) in rows.rows().zip(labels) {
+                let values = forms.matrix.rows().zip(&forms.offset).map(|(slope, offset)| dot(slope, row) + offset);
+                prop_assert_eq!(usize::from(label), argmax(values));
+            }
+        }
+    }
+
+    #[test]
+    fn the_screen_weighs_both_distances((rows, centres) in rows_and_cells()) {
+        let cells = centres.height();
+        let masses: Vec<f64> = (0..cells).map(|cell| 3.0 + cell as f64).collect();
+        let targets = Targets { centres, inverse_masses: masses.iter().map(|mass| mass.recip()).collect() };
+        let weights = Column::from_fn(|lane| 0.1 + lane as f64 / 16.0);
+        let labels = std::array::from_fn(|lane| (lane % cells) as Label);
+        for (_, arch) in levels() {
+            let (mut rivals, mut margins) = ([0; BLOCK], [0.0; BLOCK]);
+            arch.dispatch(Screen {
+                targets: &targets, rows: &block(&rows), weights: &weights, labels: &labels,
+                rivals: &mut rivals, margins: &mut margins,
+            });
+            for lane in 0..BLOCK {
+                let (own, rival) = (lane % cells, usize::from(rivals[lane]));
+                let cost = |cell: usize, weight: f64| {
+                    squared_distance(&rows[lane], &targets.centres[cell]) / (1.0 + weight / masses[cell])
+                };
+                let gains = |cell: usize| cell != own && cost(cell, weights[lane]) < cost(own, -weights[lane]);
+                prop_assert_ne!(own, rival);
+                prop_assert_eq!(margins[lane] < 0.0, (0..cells).any(gains));
+                prop_assert_eq!(margins[lane] < 0.0, gains(rival));
+            }
+        }
+    }
+
+    #[test]
+    fn a_transform_is_the_matrix_product((rows, matrix) in rows_and_cells()) {
+        let mut output = Column::zeros(matrix.height());
+        transform(&Affine::linear(matrix.clone()), &block(&rows), &mut output);
+        for (lane, row) in rows.rows().enumerate() {
+            for (column, expected) in output.iter().zip(matrix.apply(row)) {
+                prop_assert!((column[lane] - expected).abs() < 1e-14);
+            }
+        }
+    }
+
+    #[test]
+    fn absorbing_rows_adds_their_gram_matrix((rows, _) in rows_and_cells()) {
+        let mut root = Matrix::zeros(rows.width(), rows.width());
+        absorb(&mut root, &mut block(&rows));
+        absorb(&mut root, &mut [block(&rows), block(&rows)].concat());
+        for (found, once) in root.gram().entries().iter().zip(rows.gram().entries()) {
+            prop_assert!((found - 3.0 * once).abs() < 1e-12);
+        }
+    }
+}

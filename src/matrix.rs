@@ -1,0 +1,167 @@
+//! Small dense matrices, stored by rows.
+
+use std::ops::{Index, IndexMut};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Matrix {
+    height: usize,
+    width: usize,
+    entries: Vec<f64>,
+}
+
+impl Matrix {
+    pub fn zeros(height: usize, width: usize) -> Self {
+        Self {
+            height,
+            width,
+            entries: vec![0.0; height * width],
+        }
+    }
+
+    pub fn from_fn(height: usize, width: usize, entry: impl Fn(usize, usize) -> f64) -> Self {
+        let mut matrix = Self::zeros(height, width);
+        for row in 0..height {
+            for (column, value) in matrix[row].iter_mut().enumerate() {
+                *value = entry(row, column);
+            }
+        }
+        matrix
+    }
+
+    pub fn identity(size: usize) -> Self {
+        Self::from_fn(size, size, |row, column| f64::from(row == column))
+    }
+
+    pub fn from_rows<R: AsRef<[f64]>>(width: usize, rows: impl IntoIterator<Item = R>) -> Self {
+        let mut matrix = Self::zeros(0, width);
+        rows.into_iter().for_each(|row| matrix.push(row.as_ref()));
+        matrix
+    }
+
+    pub fn height(&self) -> usize {
+        self.height
+    }
+
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    pub fn entries(&self) -> &[f64] {
+        &self.entries
+    }
+
+    pub fn entries_mut(&mut self) -> &mut [f64] {
+        &mut self.entries
+    }
+
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = &[f64]> + Clone {
+        (0..self.height).map(|row| &self[row])
+    }
+
+    pub fn push(&mut self, row: &[f64]) {
+        assert_eq!(row.len(), self.width);
+        self.entries.extend_from_slice(row);
+        self.height += 1;
+    }
+
+    pub fn transposed(&self) -> Self {
+        Self::from_fn(self.width, self.height, |row, column| self[column][row])
+    }
+
+    pub fn apply(&self, vector: &[f64]) -> Vec<f64> {
+        self.rows().map(|row| dot(row, vector)).collect()
+    }
+
+    pub fn times(&self, other: &Self) -> Self {
+        let mut product = Self::zeros(self.height, other.width);
+        for row in 0..self.height {
+            for (&factor, terms) in self[row].iter().zip(other.rows()) {
+                if factor != 0.0 {
+                    add_scaled(&mut product[row], factor, terms);
+                }
+            }
+        }
+        product
+    }
+
+    /// `selfᵀ self`.
+    pub fn gram(&self) -> Self {
+        self.transposed().times(self)
+    }
+}
+
+impl Index<usize> for Matrix {
+    type Output = [f64];
+
+    #[inline(always)]
+    fn index(&self, row: usize) -> &[f64] {
+        &self.entries[row * self.width..][..self.width]
+    }
+}
+
+impl IndexMut<usize> for Matrix {
+    #[inline(always)]
+    fn index_mut(&mut self, row: usize) -> &mut [f64] {
+        &mut self.entries[row * self.width..][..self.width]
+    }
+}
+
+/// The map `x ↦ matrix·x + offset`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Affine {
+    pub matrix: Matrix,
+    pub offset: Vec<f64>,
+}
+
+impl Affine {
+    pub fn linear(matrix: Matrix) -> Self {
+        Self {
+            offset: vec![0.0; matrix.height],
+            matrix,
+        }
+    }
+}
+
+/// The inner product over the shorter of the two.
+#[inline(always)]
+pub fn dot(left: &[f64], right: &[f64]) -> f64 {
+    left.iter().zip(right).map(|(a, b)| a * b).sum()
+}
+
+#[inline(always)]
+pub fn squared_distance(left: &[f64], right: &[f64]) -> f64 {
+    left.iter().zip(right).map(|(a, b)| (a - b) * (a - b)).sum()
+}
+
+#[inline(always)]
+pub fn add_scaled(target: &mut [f64], factor: f64, terms: &[f64]) {
+    target
+        .iter_mut()
+        .zip(terms)
+        .for_each(|(sum, term)| *sum += factor * term);
+}
+
+#[inline(always)]
+pub fn scale(values: &mut [f64], factor: f64) {
+    values.iter_mut().for_each(|value| *value *= factor);
+}
+
+/// The first position of the largest value.
+pub fn argmax(values: impl IntoIterator<Item = f64>) -> usize {
+    let mut best = (0, f64::NEG_INFINITY);
+    for (position, value) in values.into_iter().enumerate() {
+        if value > best.1 {
+            best = (position, value);
+        }
+    }
+    best.0
+}
+
+/// The even power of two that brings `size` near one. Scaling by it, or by its root, is exact.
+pub fn unit_scale(size: f64) -> f64 {
+    if size == 0.0 {
+        return 1.0;
+    }
+    let exponent = ((size.to_bits() >> 52) as i64 - 1023).clamp(-1020, 1020) & !1;
+    f64::from_bits(((1023 - exponent) as u64) << 52)
+}

@@ -1,0 +1,201 @@
+//! The information report for any labels, in the caller's columns and units.
+
+mod binned;
+mod sums;
+
+pub use binned::{Binned, variance_share};
+pub use sums::BinSums;
+
+use crate::error::Result;
+use crate::factor::Factor;
+use crate::kernels::Label;
+use crate::matrix::{Matrix, dot};
+use crate::runtime::Runtime;
+use crate::table::{Basis, Layout, Sample};
+
+/// One information matrix and what follows from it.
+#[derive(Clone, Debug)]
+pub struct Information {
+    pub matrix: Matrix,
+    pub schur: Matrix,
+    pub objective: f64,
+    /// Every column's uncertainty; infinite where it is not identifiable.
+    pub sigmas: Vec<f64>,
+    pub correlation: Matrix,
+    /// `L = [1, −B C⁺]`, on the caller's columns.
+    pub efficient: Matrix,
+    /// The criterion's gradient, `Lᵀ S⁻¹ L`.
+    pub metric: Matrix,
+}
+
+impl Information {
+    fn new(layout: &Layout, factor: &Factor, sizes: &[f64]) -> Self {
+        let (size, width, first) = (
+            layout.columns.len(),
+            layout.units.scales.len(),
+            layout.first_interest,
+        );
+        let mut parameter_of = vec![0; width];
+        layout
+            .named()
+            .for_each(|(parameter, column)| parameter_of[column] = parameter);
+        let interest: Vec<usize> = layout.columns[first..].iter().flatten().copied().collect();
+        let root = |from: usize, columns: &[usize]| {
+            Matrix::from_fn(size - from, columns.len(), |axis, place| {
+                factor.lower[parameter_of[columns[place]]][from + axis]
+                    / layout.root_scale(columns[place])
+            })
+        };
+        let whitening = Matrix::from_fn(size - first, width, |axis, column| {
+            factor.inverse[first + axis][parameter_of[column]] * layout.root_scale(column)
+        });
+        let covariance = factor.inverse.gram();
+        let deviation = |parameter: usize| {
+            let involved = |blind: &Vec<f64>| {
+                let terms: f64 = blind
+                    .iter()
+                    .zip(sizes)
+                    .map(|(share, size)| share.abs() * size)
+                    .sum();
+                blind[parameter] != 0.0 && blind[parameter].abs() * sizes[parameter] >= 1e-6 * terms
+            };
+            // A parameter of interest with all pivots in place is identifiable whatever rounding says.
+            let regular = parameter >= first && factor.log_det_from(first).is_finite();
+            if !regular && factor.blind.iter().any(involved) {
+                f64::INFINITY
+            } else {
+                covariance[parameter][parameter].sqrt()
+            }
+        };
+        let deviations: Vec<f64> = parameter_of
+            .iter()
+            .map(|&parameter| deviation(parameter))
+            .collect();
+        let schur_root = root(first, &interest);
+        Self {
+            matrix: root(size - width, &(0..width).collect::<Vec<_>>()).gram(),
+            schur: schur_root.gram(),
+            objective: factor.log_det_from(first) + layout.log_det_shift(),
+            sigmas: (0..width)
+                .map(|column| deviations[column] * layout.root_scale(column))
+                .collect(),
+            correlation: Matrix::from_fn(width, width, |row, column| {
+                covariance[parameter_of[row]][parameter_of[column]]
+                    / (deviations[row] * deviations[column])
+            }),
+            efficient: schur_root.transposed().times(&whitening),
+            metric: whitening.gram(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub counts: Vec<usize>,
+    pub yields: Vec<f64>,
+    /// The root of `Σ w²`, which unlike that sum cannot overflow.
+    pub yield_errors: Vec<f64>,
+    pub slopes: Matrix,
+    /// Each bin's background yield and its error.
+    pub background: Option<Matrix>,
+    pub binned: Information,
+    pub unbinned: Information,
+    pub retention: f64,
+    /// Standard errors of the log of the retention and then of each sigma.
+    pub log_errors: Vec<f64>,
+    /// Its squared singular values are the retentions by direction.
+    pub relative_root: Matrix,
+    /// The binned nuisance block, whitened, and what sampling noise alone would put there.
+    pub nuisance_block: Matrix,
+    pub nuisance_noise: Matrix,
+    /// Nuisance columns that add no direction.
+    pub redundant: Vec<usize>,
+}
+
+impl Report {
+    pub fn of(
+        sample: &Sample,
+        basis: &Basis,
+        labels: &[Label],
+        bins: usize,
+        runtime: &Runtime,
+    ) -> Result<Self> {
+        let sums = BinSums::of(sample, &basis.layout.units, labels, bins, runtime)?;
+        let binned = Binned::new(basis, &sums)?;
+        let influence = binned.influence(basis, sample, labels, runtime)?;
+        Ok(Self::new(basis, &sums, &binned, &influence))
+    }
+
+    pub fn new(basis: &Basis, sums: &BinSums, binned: &Binned, influence: &Matrix) -> Self {
+        let Basis {
+            layout, unbinned, ..
+        } = basis;
+        let (units, masses, first) = (&layout.units, &sums.cells.masses, layout.first_interest);
+        let rows = sums.cells.counts.iter().sum::<usize>() as f64;
+        let relative = unbinned.inverse.times(&binned.factor.lower);
+        let interest = relative.height() - first;
+        let nuisances: Vec<usize> = (0..first)
+            .filter(|&parameter| unbinned.pivot(parameter) > 0.0)
+            .collect();
+        let block = |entry: &dyn Fn(usize, usize) -> f64| {
+            Matrix::from_fn(nuisances.len(), nuisances.len(), |row, column| {
+                entry(nuisances[row], nuisances[column])
+            })
+        };
+        // A bin's slope has a variance of about `v` times the scores' covariance.
+        let filled = (0..sums.bins()).filter(|&bin| masses[bin] > 0.0);
+        let noise = filled
+            .map(|bin| sums.variance(bin) / masses[bin])
+            .sum::<f64>()
+            / masses.iter().sum::<f64>();
+        let mut known_root = basis.known_root();
+        let total = known_root.height() - 1;
+        crate::matrix::scale(
+            &mut known_root[total],
+            (masses.iter().sum::<f64>() / basis.mass).sqrt(),
+        );
+        let known = known_root.gram();
+        Self {
+            counts: sums.cells.counts.clone(),
+            yields: masses
+                .iter()
+                .map(|mass| mass / units.weight_scale)
+                .collect(),
+            yield_errors: (0..sums.bins())
+                .map(|bin| sums.variance(bin).sqrt() / units.weight_scale)
+                .collect(),
+            slopes: Matrix::from_fn(sums.bins(), sums.width, |bin, column| {
+                (sums.moment(bin)[column] + units.centre[column] * masses[bin])
+                    / units.weight_scale
+                    / units.scales[column]
+            }),
+            background: sums.background().map(|sums| {
+                Matrix::from_rows(
+                    2,
+                    sums.rows()
+                        .map(|sum| [sum[0], sum[1].sqrt()].map(|value| value / units.weight_scale)),
+                )
+            }),
+            binned: Information::new(layout, &binned.factor, &binned.sizes),
+            unbinned: Information::new(layout, unbinned, &basis.sizes),
+            retention: binned.retention(basis),
+            log_errors: influence[0]
+                .iter()
+                .zip(&influence[1])
+                .map(|(sum, squares)| (squares - sum * sum / rows).max(0.0).sqrt())
+                .collect(),
+            relative_root: Matrix::from_fn(interest, interest, |row, column| {
+                relative[first + row][first + column]
+            }),
+            nuisance_block: block(&|row, column| dot(&relative[row], &relative[column])),
+            nuisance_noise: block(&|row, column| {
+                noise * (f64::from(row == column) - known[row][column])
+            }),
+            redundant: layout
+                .named()
+                .filter(|&(parameter, _)| unbinned.pivot(parameter) == 0.0)
+                .map(|(_, column)| column)
+                .collect(),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! A rule for new rows: project, then take the largest of some affine forms.
+
+use rayon::prelude::*;
+
+use crate::error::Result;
+use crate::kernels::{BLOCK, Column, Label, best_form, transform, vectorized};
+use crate::matrix::{Affine, Matrix, argmax, dot, squared_distance, unit_scale};
+use crate::require;
+use crate::runtime::{CHUNK, Runtime, pieces};
+use crate::table::{Array, Units};
+
+/// A row `s` goes to the first largest entry of `forms(projection·(s − origin))`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rule {
+    pub origin: Vec<f64>,
+    pub projection: Matrix,
+    pub forms: Affine,
+}
+
+/// The forms whose largest marks the nearest centre: `c·y − |c|²/2`.
+pub fn nearest_forms(centres: Matrix) -> Affine {
+    Affine {
+        offset: centres
+            .rows()
+            .map(|centre| -0.5 * dot(centre, centre))
+            .collect(),
+        matrix: centres,
+    }
+}
+
+impl Rule {
+    /// The nearest-mean rule, from a projection of, and means in, working units.
+    pub fn nearest(projection: &Matrix, means: &Matrix, units: &Units) -> Self {
+        // Affine forms cancel far from their origin, so put it where cells are most crowded.
+        let centres = means.times(&projection.transposed());
+        let crowding = |cell: usize| {
+            let others = centres
+                .rows()
+                .enumerate()
+                .filter(|&(other, _)| other != cell);
+            -others
+                .map(|(_, centre)| squared_distance(centre, &centres[cell]))
+                .fold(f64::MAX, f64::min)
+        };
+        let anchor = &means[argmax((0..means.height()).map(crowding))];
+        let scaled: Vec<f64> = anchor
+            .iter()
+            .zip(&units.centre)
+            .map(|(mean, centre)| mean + centre)
+            .collect();
+        let offsets = Matrix::from_fn(means.height(), means.width(), |cell, axis| {
+            means[cell][axis] - (scaled[axis] - units.centre[axis])
+        });
+        Self {
+            origin: scaled
+                .iter()
+                .zip(&units.scales)
+                .map(|(value, scale)| value / scale)
+                .collect(),
+            projection: Matrix::from_fn(projection.height(), projection.width(), |row, axis| {
+                projection[row][axis] * units.scales[axis]
+            }),
+            forms: nearest_forms(offsets.times(&projection.transposed())),
+        }
+    }
+
+    /// The same rule with cell `order[i]` numbered `i`.
+    pub fn reordered(mut self, order: &[usize]) -> Self {
+        let Affine { matrix, offset } = &self.forms;
+        self.forms = Affine {
+            matrix: Matrix::from_rows(matrix.width(), order.iter().map(|&cell| &matrix[cell])),
+            offset: order.iter().map(|&cell| offset[cell]).collect(),
+        };
+        self
+    }
+
+    pub fn labels(&self, scores: &Array, runtime: &Runtime) -> Result<Vec<Label>> {
+        let mut labels = vec![0; scores.shape().0];
+        self.predict(scores, &mut labels, runtime)?;
+        Ok(labels)
+    }
+
+    /// Writes every row's label. It refuses rows that are not finite.
+    pub fn predict<L: From<Label> + Send>(
+        &self,
+        scores: &Array,
+        labels: &mut [L],
+        runtime: &Runtime,
+    ) -> Result<()> {
+        let projection = Affine::linear(self.projection.clone());
+        let finite = runtime.map(
+            labels.par_chunks_mut(CHUNK).enumerate(),
+            |(chunk, labels)| {
+                let mut block = Column::zeros(self.origin.len());
+                let mut projected = Column::zeros(self.projection.height());
+                let mut found = [0; BLOCK];
+                let rows = pieces(chunk * CHUNK..chunk * CHUNK + labels.len(), BLOCK);
+                for (rows, labels) in rows.zip(labels.chunks_mut(BLOCK)) {
+                    scores.load(rows.clone(), &mut block);
+                    let mut ordinary = self.centre(&mut block);
+                    transform(&projection, &block, &mut projected);
+                    ordinary &= best_form(&self.forms, &projected, &mut found);
+                    if !ordinary {
+                        for (row, label) in rows.zip(&mut found) {
+                            *label = self.label_with_care(scores, row, *label)?;
+                        }
+                    }
+                    labels
+                        .iter_mut()
+                        .zip(found)
+                        .for_each(|(label, found)| *label = found.into());
+                }
+                Some(())
+            },
+        )?;
+        require!(
+            finite.iter().all(Option::is_some),
+            "data has a value that is not finite; fix or remove that row"
+        );
+        Ok(())
+    }
+
+    /// Subtracts the origin, and says whether everything stayed finite.
+    fn centre(&self, block: &mut [Column]) -> bool {
+        vectorized(
+            #[inline(always)]
+            || {
+                let mut finite = true;
+                for (column, origin) in block.iter_mut().zip(&self.origin) {
+                    for value in column.iter_mut() {
+                        *value -= origin;
+                        finite &= value.is_finite();
+                    }
+                }
+                finite
+            },
+        )
+    }
+
+    /// A row so far out that the forms overflow gets the label of the far end of its ray.
+    fn label_with_care(&self, scores: &Array, row: usize, found: Label) -> Option<Label> {
+        let halves = self
+            .origin
+            .iter()
+            .enumerate()
+            .map(|(axis, origin)| 0.5 * scores.get(row, axis) - 0.5 * origin);
+        let mut point: Vec<f64> = halves.collect();
+        point.iter().all(|value| value.is_finite()).then_some(())?;
+        let forms = |point: &[f64]| self.forms.matrix.apply(&self.projection.apply(point));
+        if forms(&point).iter().all(|value| value.abs() < 1e300)
+            && point.iter().all(|value| value.abs() < 8e307)
+        {
+            return Some(found);
+        }
+        let shrink = unit_scale(point.iter().fold(0.0, |size, value| value.abs().max(size)));
+        crate::matrix::scale(&mut point, shrink);
+        let values = forms(&point).into_iter().zip(&self.forms.offset);
+        Some(argmax(values.map(|(value, offset)| value + 0.5 * shrink * offset)) as Label)
+    }
+}

@@ -1,0 +1,124 @@
+//! From the caller's arrays to distinct, centred, whitened rows.
+
+mod basis;
+mod distinct;
+mod moments;
+mod rows;
+mod sample;
+
+pub use basis::{Basis, Layout, Model};
+pub use moments::{Extent, Moments, Units};
+pub use rows::Rows;
+pub use sample::{Array, Sample};
+
+use self::distinct::{Groups, WEIGHTLESS};
+use crate::error::Result;
+use crate::kernels::{BLOCK, Column, Label, transform};
+use crate::matrix::{Affine, Matrix, dot};
+use crate::runtime::{Runtime, pieces};
+
+/// A sample with no negative weight, as the solvers see it.
+///
+/// The rows have mean zero, and `known_rootᵀ known_root + Σ w z zᵀ` is the identity. The first
+/// `nuisances` coordinates span the nuisances; the others are the whitened efficient score.
+pub struct Table {
+    pub rows: Rows,
+    pub known_root: Matrix,
+    pub nuisances: usize,
+    /// From a row in working units to its coordinates here.
+    pub whitening: Affine,
+    groups: Option<Groups>,
+}
+
+impl Table {
+    pub fn new(sample: &Sample, basis: &Basis, runtime: &Runtime) -> Result<Self> {
+        let Basis {
+            layout, unbinned, ..
+        } = basis;
+        let kept: Vec<usize> = layout
+            .named()
+            .map(|(parameter, _)| parameter)
+            .filter(|&parameter| unbinned.pivot(parameter) > 0.0)
+            .collect();
+        let dimension = kept.len();
+        let inverse = Matrix::from_rows(
+            layout.columns.len(),
+            kept.iter().map(|&parameter| &unbinned.inverse[parameter]),
+        );
+        let matrix = layout.on_rows(&inverse).matrix;
+        let whitening = Affine {
+            offset: matrix.rows().map(|row| -dot(row, &basis.mean)).collect(),
+            matrix,
+        };
+        let known = basis.known_root();
+        let informative = known.height() - usize::from(basis.model.fixed_total);
+        let known_root =
+            Matrix::from_fn(informative, dimension, |row, axis| known[row][kept[axis]]);
+
+        let units = &layout.units;
+        let groups = Groups::of(sample, units.weight_scale, runtime)?;
+        let len = groups
+            .as_ref()
+            .map_or(sample.rows(), |groups| groups.first_rows.len());
+        let rows = Rows::build(dimension, len, runtime, |rows, blocks| {
+            let mut raw = Column::zeros(sample.width());
+            for (rows, block) in pieces(rows, BLOCK).zip(blocks.chunks_exact_mut(dimension + 1)) {
+                match &groups {
+                    None => block[dimension] = units.load(sample, rows, &mut raw),
+                    Some(groups) => {
+                        for (axis, column) in raw.iter_mut().enumerate() {
+                            for (value, &row) in
+                                column.iter_mut().zip(&groups.first_rows[rows.clone()])
+                            {
+                                *value = sample.scores.get(row as usize, axis) * units.scales[axis]
+                                    - units.centre[axis];
+                            }
+                        }
+                        block[dimension][..rows.len()].copy_from_slice(&groups.weights[rows]);
+                    }
+                }
+                transform(&whitening, &raw, block);
+            }
+        })?;
+        Ok(Self {
+            rows,
+            known_root,
+            nuisances: dimension - basis.model.interest.len(),
+            whitening,
+            groups,
+        })
+    }
+
+    /// The caller's labels for the distinct rows. Identical rows follow the first of them.
+    pub fn merge_labels(&self, labels: &[Label]) -> Vec<Label> {
+        match &self.groups {
+            None => labels.to_vec(),
+            Some(groups) => groups
+                .first_rows
+                .iter()
+                .map(|&row| labels[row as usize])
+                .collect(),
+        }
+    }
+
+    /// Labels for the caller's rows. `nearest` gives them all, and is asked only if some rows
+    /// weigh nothing.
+    pub fn spread_labels(
+        &self,
+        labels: Vec<Label>,
+        nearest: impl FnOnce() -> Result<Vec<Label>>,
+    ) -> Result<Vec<Label>> {
+        let Some(Groups { group_of, .. }) = &self.groups else {
+            return Ok(labels);
+        };
+        let mut spread = if group_of.contains(&WEIGHTLESS) {
+            nearest()?
+        } else {
+            vec![0; group_of.len()]
+        };
+        for (label, &group) in spread.iter_mut().zip(group_of) {
+            *label = *labels.get(group as usize).unwrap_or(label);
+        }
+        Ok(spread)
+    }
+}
