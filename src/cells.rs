@@ -62,13 +62,18 @@ impl Cells {
     }
 
     #[inline]
+    pub fn add(&mut self, point: &[f64], weight: f64, cell: usize) {
+        self.counts[cell] += 1;
+        self.masses[cell] += weight;
+        add_scaled(&mut self.moments[cell], weight, point);
+    }
+
+    #[inline]
     pub fn relocate(&mut self, point: &[f64], weight: f64, from: usize, to: usize) {
+        self.add(point, weight, to);
         self.counts[from] -= 1;
-        self.counts[to] += 1;
         self.masses[from] -= weight;
-        self.masses[to] += weight;
         add_scaled(&mut self.moments[from], -weight, point);
-        add_scaled(&mut self.moments[to], weight, point);
     }
 
     /// Each cell's mean; zero for an empty one.

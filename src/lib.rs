@@ -2,13 +2,18 @@
 
 pub mod cells;
 pub mod error;
+pub mod exchange;
 pub mod factor;
+pub mod geometry;
+pub mod interval;
 pub mod kernels;
 pub mod matrix;
+pub mod partition;
 pub mod report;
 pub mod rule;
 pub mod runtime;
 pub mod table;
+pub mod tilt;
 
 #[cfg(feature = "python")]
 mod python;

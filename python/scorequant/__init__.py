@@ -6,10 +6,19 @@ from typing import TYPE_CHECKING
 from ._core import __version__ as __version__
 
 if TYPE_CHECKING:
+    from .bound import EfficientScoreBound as EfficientScoreBound
+    from .bound import efficient_score_bound as efficient_score_bound
     from .criteria import DOptimality as DOptimality
     from .criteria import ProfiledDOptimality as ProfiledDOptimality
     from .errors import ScoreQuantError as ScoreQuantError
     from .inputs import ScoreSample as ScoreSample
+    from .intervals import IntervalPartition as IntervalPartition
+    from .intervals import interval_partition as interval_partition
+    from .partition import DExchangeConfig as DExchangeConfig
+    from .partition import GeometryReport as GeometryReport
+    from .partition import PartitionResult as PartitionResult
+    from .partition import ProfiledGeometryReport as ProfiledGeometryReport
+    from .partition import optimize_partition as optimize_partition
     from .quantizer import Quantizer as Quantizer
     from .reports import InformationReport as InformationReport
     from .reports import information_report as information_report
@@ -17,13 +26,22 @@ if TYPE_CHECKING:
 # Each public name and its module, loaded on first use so that importing the package stays quick.
 # A name that is its own module is a namespace.
 _MODULES = {
+    "DExchangeConfig": "partition",
     "DOptimality": "criteria",
+    "EfficientScoreBound": "bound",
+    "GeometryReport": "partition",
     "InformationReport": "reports",
+    "IntervalPartition": "intervals",
+    "PartitionResult": "partition",
     "ProfiledDOptimality": "criteria",
+    "ProfiledGeometryReport": "partition",
     "Quantizer": "quantizer",
     "ScoreQuantError": "errors",
     "ScoreSample": "inputs",
+    "efficient_score_bound": "bound",
     "information_report": "reports",
+    "interval_partition": "intervals",
+    "optimize_partition": "partition",
 }
 
 __all__ = sorted(_MODULES)

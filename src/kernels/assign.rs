@@ -201,3 +201,19 @@ pub fn screen(
         margins,
     });
 }
+
+/// One bit for each margin below `limit`.
+#[inline(always)]
+pub fn below(margins: &[f32; BLOCK], limit: f32) -> u32 {
+    let flags = margins.map(|margin| u8::from(margin < limit));
+    // The product gathers the low bit of each of eight bytes in its top byte.
+    let gather = |bytes: &[u8; 8]| {
+        (u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u32
+    };
+    flags
+        .as_chunks()
+        .0
+        .iter()
+        .rev()
+        .fold(0, |bits, bytes| bits << 8 | gather(bytes))
+}

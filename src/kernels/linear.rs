@@ -86,3 +86,14 @@ pub fn absorb(root: &mut Matrix, blocks: &mut [Column]) {
         },
     );
 }
+
+/// Each row less the point that its label picks. Lanes past the labels keep their values.
+pub fn residuals(columns: &[Column], points: &Matrix, labels: &[super::Label]) -> Vec<Column> {
+    let mut residuals = columns.to_vec();
+    for (lane, &label) in labels.iter().enumerate().take(BLOCK) {
+        for (column, centre) in residuals.iter_mut().zip(&points[usize::from(label)]) {
+            column[lane] -= centre;
+        }
+    }
+    residuals
+}

@@ -12,8 +12,8 @@ use std::sync::LazyLock;
 
 use pulp::{Arch, Simd, WithSimd};
 
-pub use assign::{Targets, best_form, screen};
-pub use linear::{absorb, squared_norms, transform};
+pub use assign::{Targets, below, best_form, screen};
+pub use linear::{absorb, residuals, squared_norms, transform};
 
 /// Rows in a block.
 pub const BLOCK: usize = 32;

@@ -1,6 +1,7 @@
 //! The `scorequant._core` module: conversion only.
 
 mod convert;
+mod partition;
 mod report;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -77,6 +78,7 @@ fn available_threads() -> usize {
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(available_threads, module)?)?;
+    partition::register(module)?;
     report::register(module)?;
     Ok(())
 }

@@ -29,7 +29,7 @@ pub struct Information {
 }
 
 impl Information {
-    fn new(layout: &Layout, factor: &Factor, sizes: &[f64]) -> Self {
+    pub fn new(layout: &Layout, factor: &Factor, sizes: &[f64]) -> Self {
         let (size, width, first) = (
             layout.columns.len(),
             layout.units.scales.len(),

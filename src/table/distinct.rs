@@ -1,7 +1,5 @@
 //! Finding identical rows.
 
-use std::hash::{BuildHasher, RandomState};
-
 use super::{Array, Sample};
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column};
@@ -9,6 +7,7 @@ use crate::runtime::{Runtime, pieces};
 
 /// Rows that a shard aims at, so that its hash table stays in cache.
 const SHARD_ROWS: usize = 8192;
+const SEED: u64 = 0x243f_6a88_85a3_08d3;
 const MAX_SHARDS: usize = 1024;
 /// The group of rows that weigh nothing and repeat no row that does.
 pub const WEIGHTLESS: u32 = u32::MAX;
@@ -70,27 +69,12 @@ struct Sharded {
     starts: Vec<u32>,
 }
 
-/// Every row that repeats an earlier one, with the first of them. The hash is keyed at random, and
-/// the result does not depend on it.
+/// Every row that repeats an earlier one, with the first of them.
 fn repeats(scores: &Array, runtime: &Runtime) -> Result<Vec<Vec<(u32, u32)>>> {
     let (rows, width) = scores.shape();
     let shards = (rows / SHARD_ROWS).next_power_of_two().min(MAX_SHARDS);
-    let key = RandomState::new().hash_one(0u8);
     let chunks = runtime.map_chunks(rows, |rows| {
-        let mut block = Column::zeros(width);
-        let mut hashes = Vec::with_capacity(rows.len() + BLOCK);
-        for rows in pieces(rows.clone(), BLOCK) {
-            scores.load(rows, &mut block);
-            let mut states = [key; BLOCK];
-            for column in &block {
-                for (state, value) in states.iter_mut().zip(column.iter()) {
-                    // Adding zero makes -0.0 and 0.0 the same bits.
-                    *state = mix(*state ^ (value + 0.0).to_bits());
-                }
-            }
-            hashes.extend(states.map(mix));
-        }
-        hashes.truncate(rows.len());
+        let hashes = row_hashes(scores, rows.clone());
         let shard_of = |hash: u64| (hash >> 32) as usize & (shards - 1);
         let mut starts = vec![0; shards + 1];
         hashes.iter().for_each(|&hash| starts[shard_of(hash)] += 1);
@@ -126,6 +110,35 @@ fn repeats(scores: &Array, runtime: &Runtime) -> Result<Vec<Vec<(u32, u32)>>> {
         }
         repeats
     })
+}
+
+fn row_hashes(scores: &Array, rows: std::ops::Range<usize>) -> Vec<u64> {
+    let mut block = Column::zeros(scores.shape().1);
+    let mut hashes = Vec::with_capacity(rows.len() + BLOCK);
+    for rows in pieces(rows.clone(), BLOCK) {
+        scores.load(rows, &mut block);
+        let mut states = [SEED; BLOCK];
+        for column in &block {
+            for (state, value) in states.iter_mut().zip(column.iter()) {
+                // Adding zero makes -0.0 and 0.0 the same bits.
+                *state = mix(*state ^ (value + 0.0).to_bits());
+            }
+        }
+        hashes.extend(states.map(mix));
+    }
+    hashes.truncate(rows.len());
+    hashes
+}
+
+/// Tells tables apart, whatever the order of their rows.
+pub fn fingerprint(sample: &Sample, runtime: &Runtime) -> Result<u64> {
+    let part = |rows: std::ops::Range<usize>| {
+        let weighted = rows.clone().zip(row_hashes(&sample.scores, rows));
+        weighted
+            .map(|(row, hash)| mix(hash ^ (sample.weight(row) + 0.0).to_bits()))
+            .fold(0, u64::wrapping_add)
+    };
+    runtime.fold_chunks(sample.rows(), 0, part, |sum, part| sum.wrapping_add(*part))
 }
 
 #[inline(always)]

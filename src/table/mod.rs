@@ -7,6 +7,7 @@ mod rows;
 mod sample;
 
 pub use basis::{Basis, Layout, Model};
+pub use distinct::fingerprint;
 pub use moments::{Extent, Moments, Units};
 pub use rows::Rows;
 pub use sample::{Array, Sample};
@@ -15,6 +16,7 @@ use self::distinct::{Groups, WEIGHTLESS};
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Label, transform};
 use crate::matrix::{Affine, Matrix, dot};
+use crate::rule::Rule;
 use crate::runtime::{Runtime, pieces};
 
 /// A sample with no negative weight, as the solvers see it.
@@ -35,11 +37,7 @@ impl Table {
         let Basis {
             layout, unbinned, ..
         } = basis;
-        let kept: Vec<usize> = layout
-            .named()
-            .map(|(parameter, _)| parameter)
-            .filter(|&parameter| unbinned.pivot(parameter) > 0.0)
-            .collect();
+        let kept: Vec<usize> = kept_parameters(basis).collect();
         let dimension = kept.len();
         let inverse = Matrix::from_rows(
             layout.columns.len(),
@@ -89,6 +87,25 @@ impl Table {
         })
     }
 
+    /// The rule for the caller's rows that picks the nearest of some points of this table, in the
+    /// metric with this root.
+    pub fn nearest_rule(&self, basis: &Basis, metric: &Matrix, points: &Matrix) -> Rule {
+        let Basis {
+            layout, unbinned, ..
+        } = basis;
+        let mut means = Matrix::from_rows(basis.mean.len(), points.rows().map(|_| &basis.mean));
+        for (parameter, column) in layout.named() {
+            let loadings: Vec<f64> = kept_parameters(basis)
+                .map(|kept| unbinned.lower[parameter][kept])
+                .collect();
+            for (cell, point) in points.rows().enumerate() {
+                means[cell][column] += dot(&loadings, point);
+            }
+        }
+        let projection = metric.times(&self.whitening.matrix);
+        Rule::nearest(&projection, &means, &layout.units)
+    }
+
     /// The caller's labels for the distinct rows. Identical rows follow the first of them.
     pub fn merge_labels(&self, labels: &[Label]) -> Vec<Label> {
         match &self.groups {
@@ -121,4 +138,10 @@ impl Table {
         }
         Ok(spread)
     }
+}
+
+/// The parameters behind a table's coordinates.
+fn kept_parameters(basis: &Basis) -> impl Iterator<Item = usize> {
+    let named = basis.layout.named().map(|(parameter, _)| parameter);
+    named.filter(|&parameter| basis.unbinned.pivot(parameter) > 0.0)
 }

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::kernels::{BLOCK, Column};
 use crate::runtime::{CHUNK, Runtime, pieces};
 
-/// Each block holds `dimension` columns and then the weights. Spare lanes are zero.
+/// Each block holds `dimension` columns and then the weights. Spare lanes weigh nothing.
 #[derive(Clone, Debug)]
 pub struct Rows {
     dimension: usize,
@@ -109,6 +109,27 @@ impl Rows {
             .zip(block)
             .for_each(|(value, column)| *value = column[row % BLOCK]);
         block[self.dimension][row % BLOCK]
+    }
+
+    /// The same rows, moved so that their mean is zero.
+    pub fn centred(mut self) -> Self {
+        let width = self.dimension + 1;
+        let total = |columns: &[Column], term: &dyn Fn(&[Column]) -> Column| -> f64 {
+            columns
+                .chunks_exact(width)
+                .map(|block| term(block).total())
+                .sum()
+        };
+        let mass = total(&self.columns, &|block| block[width - 1]);
+        for axis in 0..self.dimension {
+            let mean = total(&self.columns, &|block| {
+                Column::from_fn(|lane| block[axis][lane] * block[width - 1][lane])
+            }) / mass;
+            for block in self.columns.chunks_exact_mut(width) {
+                block[axis].iter_mut().for_each(|value| *value -= mean);
+            }
+        }
+        self
     }
 
     /// Copies some rows, each with a weight of the caller's choice.

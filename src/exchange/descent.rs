@@ -1,0 +1,220 @@
+//! From any labels to exchange-stable ones.
+
+use super::criterion::{Criterion, Evaluation};
+use super::moves::State;
+use super::scan::Scan;
+use crate::cells::Cells;
+use crate::error::Result;
+use crate::kernels::{DOMINANT, Label, squared_norms};
+use crate::runtime::Runtime;
+use crate::table::Rows;
+use crate::tune;
+
+/// Fewer rows than this are scanned whole.
+const SMALLEST_PARENT: usize = 512;
+const MAX_INNER_SCANS: usize = 24;
+
+/// When a descent ends, short of stability.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    /// Passes over all rows.
+    pub max_scans: usize,
+    /// The rise in log retention that a pass must bring for another to follow.
+    pub min_gain: f64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Fit {
+    pub labels: Vec<Label>,
+    pub cells: Cells,
+    pub evaluation: Evaluation,
+    /// The value at the start and after each pass that moved rows.
+    pub history: Vec<f64>,
+    pub scans: usize,
+    pub moves: usize,
+    /// If a pass over all rows found no move that gains: the rows that it could not screen out.
+    pub suspects: Option<Vec<(u32, Label)>>,
+}
+
+impl Fit {
+    pub fn is_stable(&self) -> bool {
+        self.suspects.is_some()
+    }
+
+    pub fn value(&self) -> f64 {
+        self.evaluation.value
+    }
+}
+
+/// Raises the criterion from these labels. There must be at least as many rows as bins.
+///
+/// The value stays `-inf` if no labels that separate the parameters were found.
+pub fn descend(
+    rows: &Rows,
+    mut labels: Vec<Label>,
+    bins: usize,
+    criterion: &Criterion,
+    budget: Budget,
+    runtime: &Runtime,
+) -> Result<Fit> {
+    let cells = fill_empty_cells(rows, &mut labels, bins, runtime)?;
+    let mut state = State {
+        criterion,
+        runtime,
+        evaluation: criterion.evaluate(&cells),
+        cells,
+        moves: 0,
+    };
+    if state.evaluation.value == f64::NEG_INFINITY {
+        let ridge = criterion.with_ridge();
+        let mut escape = State {
+            criterion: &ridge,
+            evaluation: ridge.evaluate(&state.cells),
+            ..state
+        };
+        let scans = budget.max_scans.min(MAX_INNER_SCANS);
+        escape.settle(rows, &mut labels, 0, scans)?;
+        state = State {
+            criterion,
+            runtime,
+            evaluation: criterion.evaluate(&escape.cells),
+            cells: escape.cells,
+            moves: escape.moves,
+        };
+    }
+
+    let (mut history, mut scans, mut suspects) = (vec![state.evaluation.value], 0, None);
+    let least_gain = budget.min_gain * criterion.interests() as f64;
+    while scans < budget.max_scans && state.evaluation.value.is_finite() {
+        let (before, scan) = (state.evaluation.value, state.scan(rows, &labels)?);
+        scans += 1;
+        let moved = state.step(rows, &mut labels, &scan)?;
+        if moved > 0 {
+            state.zoom(rows, &mut labels, scan, moved)?;
+        } else if state.move_dominant(rows, &mut labels)? == 0 {
+            suspects = Some(scan.suspects);
+            break;
+        }
+        // Running sums lose the light rows once much heavier ones have passed through.
+        let masses = state.cells.masses.iter().copied();
+        let lightest = masses.clone().fold(f64::INFINITY, f64::min);
+        if lightest * (rows.len() as f64) < 1e3 * DOMINANT * masses.sum::<f64>() {
+            state.cells = Cells::of(rows, &labels, bins, runtime)?;
+            state.evaluation = criterion.evaluate(&state.cells);
+        }
+        history.push(state.evaluation.value);
+        if least_gain > 0.0 && state.evaluation.value - before < least_gain {
+            break;
+        }
+    }
+    let State {
+        cells,
+        evaluation,
+        moves,
+        ..
+    } = state;
+    Ok(Fit {
+        labels,
+        cells,
+        evaluation,
+        history,
+        scans,
+        moves,
+        suspects,
+    })
+}
+
+impl State<'_> {
+    /// Late passes move only rows near a boundary, so work on those alone for a while.
+    fn zoom(&mut self, rows: &Rows, labels: &mut [Label], scan: Scan, moved: usize) -> Result<()> {
+        let count = (rows.len() / tune!("SHRINK", 6.0) as usize)
+            .max(tune!("SPREAD", 12.0) as usize * moved)
+            .max(2 * scan.suspects.len());
+        if rows.len() < SMALLEST_PARENT || count as f64 > rows.len() as f64 * tune!("MAXSHARE", 0.4)
+        {
+            return Ok(());
+        }
+        let picked = scan.closest(count);
+        drop(scan);
+        if picked.len() > rows.len() * 3 / 4 {
+            return Ok(());
+        }
+        let near = rows.gather(
+            &picked,
+            |place| rows.weight(picked[place] as usize),
+            self.runtime,
+        )?;
+        let mut near_labels: Vec<Label> = picked.iter().map(|&row| labels[row as usize]).collect();
+        self.settle(
+            &near,
+            &mut near_labels,
+            moved / tune!("GOAL", 8.0) as usize,
+            MAX_INNER_SCANS,
+        )?;
+        picked
+            .iter()
+            .zip(near_labels)
+            .for_each(|(&row, label)| labels[row as usize] = label);
+        Ok(())
+    }
+
+    /// Steps until a pass moves no more than `goal` rows.
+    fn settle(
+        &mut self,
+        rows: &Rows,
+        labels: &mut [Label],
+        goal: usize,
+        max_scans: usize,
+    ) -> Result<()> {
+        for _ in 0..max_scans {
+            let scan = self.scan(rows, labels)?;
+            let moved = self.step(rows, labels, &scan)?;
+            if moved <= goal {
+                break;
+            }
+            self.zoom(rows, labels, scan, moved)?;
+        }
+        Ok(())
+    }
+}
+
+/// Sums the cells, after giving each empty one a row far from its mean. Splitting loses nothing.
+fn fill_empty_cells(
+    rows: &Rows,
+    labels: &mut [Label],
+    bins: usize,
+    runtime: &Runtime,
+) -> Result<Cells> {
+    let mut cells = Cells::of(rows, labels, bins, runtime)?;
+    let empty: Vec<usize> = (0..bins).filter(|&cell| cells.counts[cell] == 0).collect();
+    if empty.is_empty() {
+        return Ok(cells);
+    }
+    let means = cells.means();
+    let mut losses = Vec::with_capacity(rows.len());
+    for (range, columns, weights) in rows.blocks(0..rows.len()) {
+        let norms = squared_norms(
+            &crate::kernels::residuals(columns, &means, &labels[range.clone()]),
+            &[],
+        );
+        losses.extend(
+            range
+                .enumerate()
+                .map(|(lane, row)| (-weights[lane] * norms[lane], row)),
+        );
+    }
+    // Each cell in use holds back at most one row.
+    losses.select_nth_unstable_by(bins - 1, |left, right| left.0.total_cmp(&right.0));
+    losses[..bins].sort_by(|left, right| left.0.total_cmp(&right.0));
+    let mut empty = empty.into_iter();
+    for &(_, row) in &losses[..bins] {
+        let count = &mut cells.counts[usize::from(labels[row])];
+        if *count > 1
+            && let Some(cell) = empty.next()
+        {
+            *count -= 1;
+            labels[row] = cell as Label;
+        }
+    }
+    Cells::of(rows, labels, bins, runtime)
+}
