@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING
 from ._core import __version__ as __version__
 
 if TYPE_CHECKING:
+    from . import export as export
+    from . import scores as scores
     from .bound import EfficientScoreBound as EfficientScoreBound
     from .bound import efficient_score_bound as efficient_score_bound
+    from .comparison import compare_binnings as compare_binnings
     from .criteria import DOptimality as DOptimality
     from .criteria import ProfiledDOptimality as ProfiledDOptimality
     from .errors import ScoreQuantError as ScoreQuantError
@@ -38,10 +41,13 @@ _MODULES = {
     "Quantizer": "quantizer",
     "ScoreQuantError": "errors",
     "ScoreSample": "inputs",
+    "compare_binnings": "comparison",
     "efficient_score_bound": "bound",
+    "export": "export",
     "information_report": "reports",
     "interval_partition": "intervals",
     "optimize_partition": "partition",
+    "scores": "scores",
 }
 
 __all__ = sorted(_MODULES)

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from .display import Result, Summary
 from .errors import ScoreQuantError
 from .inputs import ScoreSample
 from .limits import MAX_BINS
+
+if TYPE_CHECKING:
+    from .export import Intervals
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,6 +111,26 @@ class Quantizer(Result):
         from .rule_file import read_rule
 
         return read_rule(path)
+
+    def to_intervals(self) -> "Intervals":
+        """Return the edges of a rule that cuts one variable. See `scorequant.export.Intervals`."""
+        from .export import to_intervals
+
+        return to_intervals(self)
+
+    def to_correctionlib(
+        self, path: str | os.PathLike[str] | None = None, *, name: str = "binning"
+    ) -> str:
+        """Return the rule as correctionlib JSON. See `scorequant.export.to_correctionlib`."""
+        from .export import to_correctionlib
+
+        return to_correctionlib(self, path, name=name)
+
+    def to_cpp(self, path: str | os.PathLike[str] | None = None, *, name: str = "binning") -> str:
+        """Return the rule as a C++ header. See `scorequant.export.to_cpp`."""
+        from .export import to_cpp
+
+        return to_cpp(self, path, name=name)
 
     def summary(self) -> Summary:
         columns = list(self.names) if self.names else len(self.origin)

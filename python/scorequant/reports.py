@@ -1,5 +1,6 @@
 """What some bins are worth to a fit."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,9 +9,11 @@ import numpy as np
 
 from . import _core
 from ._runtime import Call
-from .arguments import Floats, Labels, Names, read_labels
+from .arguments import Floats, Labels, Names, column_index, read_labels
 from .criteria import Criterion, Model, resolve
 from .display import Result, Summary, show
+from .errors import ScoreQuantError
+from .impacts import NuisanceRanking
 from .inputs import read_sample
 
 _NORMAL_95 = 1.959963984540054
@@ -97,12 +100,54 @@ class InformationReport(Result):
     @property
     def retention_by_direction(self) -> Floats:
         """Retention along each principal direction of interest, weakest first."""
-        roots: Floats = np.linalg.svd(self._relative_root, compute_uv=False)
-        return np.square(roots[::-1])
+        roots = np.linalg.svd(self._relative_root, compute_uv=False)
+        return np.asarray(roots[::-1] ** 2, dtype=np.float64)
 
     def column_name(self, column: int) -> str:
         """A column's name, or a stand-in if the data had none."""
         return f"column {column}" if self.names is None else self.names[column]
+
+    def rank_nuisances(self, parameter: int | str | None = None) -> NuisanceRanking:
+        """Rank the nuisances by their impact on a parameter of interest, by default the first."""
+        column = self.interest[0]
+        if parameter is not None:
+            column = column_index(parameter, self.names, len(self.column_sigmas), "parameter")
+        sigma = float(self.column_sigmas[column])
+        if column not in self.interest or not np.isfinite(sigma):
+            raise ScoreQuantError(
+                f"parameter is {self._model.titles[column]}; choose one of interest that these "
+                "bins measure"
+            )
+        nuisances = np.array(self.nuisance, dtype=int)
+        correlations = np.clip(np.nan_to_num(self.correlation[column, nuisances]), -1, 1)
+        order = np.argsort(-np.abs(correlations), kind="stable")
+        return NuisanceRanking(
+            parameter=self.column_name(column),
+            sigma=sigma,
+            names=tuple(map(self.column_name, nuisances[order])),
+            nuisance_sigmas=self.column_sigmas[nuisances[order]],
+            impacts=sigma * correlations[order],
+            sigmas_if_fixed=sigma * np.sqrt(1 - correlations[order] ** 2),
+        )
+
+    def to_pyhf(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        observed: Any = None,
+        channel: str = "bins",
+        nonnegative: bool = False,
+    ) -> dict[str, Any]:
+        """Return a pyhf workspace whose fit gets `sigma`. See `scorequant.export.to_pyhf`."""
+        from .export import to_pyhf
+
+        return to_pyhf(self, path, observed=observed, channel=channel, nonnegative=nonnegative)
+
+    def to_hist(self, *, shift: Mapping[int | str, float] | None = None) -> Any:
+        """Return the yields as a `hist.Hist`. See `scorequant.export.to_hist`."""
+        from .export import to_hist
+
+        return to_hist(self, shift=shift)
 
     def summary(self) -> Summary:
         facts: list[tuple[str, object]] = [
@@ -111,6 +156,11 @@ class InformationReport(Result):
         for column, sigma, best in zip(self.interest, self.sigma, self.sigma_unbinned, strict=True):
             label = f"sigma({self.column_name(column)})"
             facts.append((label, f"{show(sigma)}  (unbinned: {show(best)})"))
+            if self.nuisance and np.isfinite(sigma):
+                ranking = self.rank_nuisances(column)
+                largest = zip(ranking.names[:3], np.abs(ranking.impacts), strict=False)
+                impacts = ", ".join(f"{name} {impact:.2g}" for name, impact in largest)
+                facts.append(("  largest impacts", impacts))
         title = f"{self.counts.sum():,} rows in {self.n_bins} bins"
         return Summary(title, facts, self._problems())
 

@@ -1,0 +1,17 @@
+"""Take bins to other tools: pyhf, hist, correctionlib and C++."""
+
+from .code import to_correctionlib, to_cpp
+from .intervals import Intervals, to_intervals
+from .templates import Templates, fill_templates, to_hist
+from .workspace import to_pyhf
+
+__all__ = [
+    "Intervals",
+    "Templates",
+    "fill_templates",
+    "to_correctionlib",
+    "to_cpp",
+    "to_hist",
+    "to_intervals",
+    "to_pyhf",
+]
