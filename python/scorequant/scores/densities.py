@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ..arguments import Floats, column_title, read_integer, read_matrix, read_vector
 from ..errors import ScoreQuantError
 from ..inputs import ScoreSample
-from ..limits import MAX_GRID_POINTS
+from ..limits import MAX_QUADRATURE_POINTS
 from .differences import differentiate
 from .named import read_named
 
@@ -131,10 +131,10 @@ def quadrature_grid(bounds: Any, n_points: Any = 200) -> Grid:
         raise ScoreQuantError("bounds must be (low, high) with low below high, or a list of those")
     given = [n_points] * len(ends) if np.ndim(n_points) == 0 else n_points
     counts = [read_integer(count, "n_points", 1, 10_000) for count in given]
-    if len(counts) != len(ends) or np.prod(counts, dtype=float) > MAX_GRID_POINTS:
+    if len(counts) != len(ends) or np.prod(counts, dtype=float) > MAX_QUADRATURE_POINTS:
         raise ScoreQuantError(
             f"n_points is {counts}; give one count for each of the {len(ends)} axes, with a "
-            f"product of at most {MAX_GRID_POINTS:,}"
+            f"product of at most {MAX_QUADRATURE_POINTS:,}"
         )
     axes, volumes = [], np.ones(1)
     for (low, high), count in zip(ends, counts, strict=True):
