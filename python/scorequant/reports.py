@@ -107,17 +107,22 @@ class InformationReport(Result):
         """A column's name, or a stand-in if the data had none."""
         return f"column {column}" if self.names is None else self.names[column]
 
-    def rank_nuisances(self, parameter: int | str | None = None) -> NuisanceRanking:
-        """Rank the nuisances by their impact on a parameter of interest, by default the first."""
+    def interest_column(self, parameter: int | str | None = None) -> int:
+        """The column of a parameter of interest that these bins measure, by default the first."""
         column = self.interest[0]
         if parameter is not None:
             column = column_index(parameter, self.names, len(self.column_sigmas), "parameter")
-        sigma = float(self.column_sigmas[column])
-        if column not in self.interest or not np.isfinite(sigma):
+        if column not in self.interest or not np.isfinite(self.column_sigmas[column]):
             raise ScoreQuantError(
                 f"parameter is {self._model.titles[column]}; choose one of interest that these "
                 "bins measure"
             )
+        return column
+
+    def rank_nuisances(self, parameter: int | str | None = None) -> NuisanceRanking:
+        """Rank the nuisances by their impact on a parameter of interest, by default the first."""
+        column = self.interest_column(parameter)
+        sigma = float(self.column_sigmas[column])
         nuisances = np.array(self.nuisance, dtype=int)
         correlations = np.clip(np.nan_to_num(self.correlation[column, nuisances]), -1, 1)
         order = np.argsort(-np.abs(correlations), kind="stable")
