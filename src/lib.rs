@@ -2,6 +2,7 @@
 
 pub mod cells;
 pub mod error;
+pub mod exact;
 pub mod exchange;
 pub mod factor;
 pub mod geometry;

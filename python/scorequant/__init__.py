@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from . import scores as scores
     from .bound import EfficientScoreBound as EfficientScoreBound
     from .bound import efficient_score_bound as efficient_score_bound
+    from .certify import certify_geometry as certify_geometry
+    from .certify import certify_partition as certify_partition
     from .comparison import compare_binnings as compare_binnings
     from .criteria import DOptimality as DOptimality
     from .criteria import ProfiledDOptimality as ProfiledDOptimality
@@ -41,6 +43,8 @@ _MODULES = {
     "Quantizer": "quantizer",
     "ScoreQuantError": "errors",
     "ScoreSample": "inputs",
+    "certify_geometry": "certify",
+    "certify_partition": "certify",
     "compare_binnings": "comparison",
     "efficient_score_bound": "bound",
     "export": "export",

@@ -4,6 +4,7 @@ from numpy.typing import NDArray
 
 from ._runtime import Call
 from .arguments import Floats, Labels
+from .certify._table import ExactTable
 from .criteria import Model
 from .inputs import ScoreSample
 from .partition import DExchangeConfig
@@ -29,4 +30,10 @@ def efficient_score_bound(
 ) -> dict[str, Any]: ...
 def interval_partition(
     values: Floats, weights: Floats | None, bins: int, call: Call
+) -> dict[str, Any]: ...
+def certify_geometry(
+    table: ExactTable, labels: NDArray[Any], n_cells: int, call: Call
+) -> dict[str, Any]: ...
+def certify_partition(
+    table: ExactTable, n_cells: int, places: int, max_distinct_rows: int, seconds: float, call: Call
 ) -> dict[str, Any]: ...

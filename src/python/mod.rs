@@ -1,6 +1,7 @@
 //! The `scorequant._core` module: conversion only.
 
 mod convert;
+mod exact;
 mod partition;
 mod report;
 
@@ -80,5 +81,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(available_threads, module)?)?;
     partition::register(module)?;
     report::register(module)?;
+    exact::register(module)?;
     Ok(())
 }

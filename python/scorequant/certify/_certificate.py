@@ -1,0 +1,83 @@
+"""What both certificates have in common."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arguments import Labels, Names, column_title
+from ..criteria import Criterion
+from ..display import Result
+
+_LONGEST_SHOWN_BITS = 80
+
+
+def _decimal(value: Fraction, digits: int) -> Decimal:
+    """Round a fraction of any size, which `float` cannot."""
+    return Context(digits, Emin=MIN_EMIN, Emax=MAX_EMAX).divide(value.numerator, value.denominator)
+
+
+def as_float(value: Fraction) -> float:
+    """The nearest float, or an infinity."""
+    return float(_decimal(value, 30))
+
+
+def logarithm(value: Fraction) -> float:
+    """The natural logarithm of a non-negative fraction of any size."""
+    return float(Context(30, Emin=MIN_EMIN, Emax=MAX_EMAX).ln(_decimal(value, 50)))
+
+
+def describe(value: Fraction) -> str:
+    """A fraction for people: in full if it is short, and always as a decimal."""
+    if value.numerator.bit_length() + value.denominator.bit_length() > _LONGEST_SHOWN_BITS:
+        return f"about {_decimal(value, 9):g}"
+    return str(value) if value.denominator == 1 else f"{value} (about {_decimal(value, 6):g})"
+
+
+def frozen(values: Any, dtype: Any) -> NDArray[Any]:
+    """A read-only copy."""
+    array = np.array(values, dtype=dtype)
+    array.flags.writeable = False
+    return array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Certificate(Result):
+    """The exact worth of one labelling."""
+
+    labels: Labels
+    value: Fraction
+    unbinned_value: Fraction
+    criterion: Criterion
+    names: Names | None
+    interest: tuple[int, ...]
+    redundant_columns: tuple[int, ...]
+
+    @property
+    def objective(self) -> float:
+        """The logarithm of `value`, as `optimize_partition` reports it."""
+        return logarithm(self.value)
+
+    @property
+    def retention(self) -> float:
+        """``(value / unbinned_value) ** (1 / len(interest))``."""
+        return self._retention_of(self.value)
+
+    def _retention_of(self, value: Fraction) -> float:
+        return math.exp(logarithm(value / self.unbinned_value) / len(self.interest))
+
+    def _titles(self, columns: Iterable[int]) -> str:
+        return ", ".join(column_title(self.names, column) for column in columns)
+
+    def _redundancy(self) -> list[str]:
+        if not self.redundant_columns:
+            return []
+        return [
+            f"Redundant nuisance: {self._titles(self.redundant_columns)} is zero or a combination "
+            "of other nuisances. The answer is the one without it, so you can drop it."
+        ]

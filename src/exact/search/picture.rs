@@ -1,0 +1,124 @@
+//! The distinct rows as float points, in coordinates where the unbinned information is the identity.
+
+use num_bigint::BigInt;
+use num_rational::BigRational;
+use num_traits::{One, Zero};
+
+use super::points::Points;
+use crate::error::Result;
+use crate::exact::column::Column;
+use crate::exact::information::{Factor, Symmetric};
+use crate::exact::number::{Exact, Wide};
+use crate::exact::table::{Cell, Table};
+use crate::runtime::Runtime;
+
+/// Below this share of the total weight, a row's products with others could underflow.
+const LIGHTEST_POINT: f64 = 1e-120;
+
+/// A labelling whose points have within-cell scatter `W` is worth `reference × det S(1 - W)`.
+pub struct Picture {
+    pub points: Points,
+    pub reference: Exact,
+}
+
+impl Picture {
+    /// `rows` holds one row of the table for each of the `atoms`, whose sum is `total`.
+    pub fn new(
+        table: &Table,
+        unbinned: &Factor,
+        (rows, atoms): (&[usize], &[Cell]),
+        total: &Cell,
+        n_cells: usize,
+        runtime: &Runtime,
+    ) -> Result<Self> {
+        let spends_a_cell_on_the_mean = n_cells == table.dim()
+            && n_cells > 1
+            && table.n_nuisance == 0
+            && table.prior.iter().all(BigInt::is_zero);
+        match total.slope.iter().position(|slope| !slope.is_zero()) {
+            Some(axis) if spends_a_cell_on_the_mean && !table.fixed_total => {
+                Self::across_the_mean(table, (rows, atoms), total, axis, runtime)
+            }
+            _ => Self::whitened(table, unbinned, (rows, atoms), total, runtime),
+        }
+    }
+
+    fn whitened(
+        table: &Table,
+        unbinned: &Factor,
+        (rows, atoms): (&[usize], &[Cell]),
+        total: &Cell,
+        runtime: &Runtime,
+    ) -> Result<Self> {
+        let whitening = unbinned.whitening(total);
+        let share = |atom: &Cell| (Wide::of(&atom.weight) / Wide::of(&total.weight)).to_float();
+        let weights: Vec<f64> = atoms
+            .iter()
+            .map(share)
+            .map(|w| if w < LIGHTEST_POINT { 0.0 } else { w })
+            .collect();
+        let positions = runtime.map(0..rows.len(), |atom| match weights[atom] > 0.0 {
+            true => whitening.position(&table.score(rows[atom]), &BigInt::one()),
+            false => vec![0.0; unbinned.rank()],
+        })?;
+        let points = Points {
+            dim: unbinned.rank(),
+            n_nuisance: unbinned.nuisance_rank(table.n_nuisance),
+            weights,
+            coordinates: positions.concat(),
+        };
+        Ok(Self {
+            points,
+            reference: unbinned.value(table.n_nuisance),
+        })
+    }
+
+    /// With as many cells as columns and no prior, `I = M Mᵀ / W + B`, where `M` is the total slope
+    /// and `B` is singular. The determinant is then a constant times that of `B` on the columns
+    /// `M_k s_j - M_j s_k`. It is tiny if the scores are nearly centred, and no bound on the whole
+    /// table could see it; on those columns it is an ordinary problem in one dimension fewer.
+    fn across_the_mean(
+        table: &Table,
+        (rows, atoms): (&[usize], &[Cell]),
+        total: &Cell,
+        axis: usize,
+        runtime: &Runtime,
+    ) -> Result<Self> {
+        let (mean, dim) = (&total.slope, table.dim() - 1);
+        let column = |values| Column::from_integers(values, BigInt::one());
+        let across = |j: usize| {
+            let (own, pivot) = (&table.scores[j], &table.scores[axis]);
+            let entry =
+                |row: &usize| &mean[axis] * own.integer(*row) - &mean[j] * pivot.integer(*row);
+            runtime.map(rows, entry).and_then(column)
+        };
+        let scores = (0..=dim)
+            .filter(|j| *j != axis)
+            .map(across)
+            .collect::<Result<_>>()?;
+        let weights = column(atoms.iter().map(|atom| atom.weight.clone()).collect())?;
+        let no_prior = vec![BigRational::zero(); dim * dim];
+        let reduced = Table::new(
+            scores,
+            weights,
+            &no_prior,
+            0,
+            false,
+            table.names[1..].to_vec(),
+        )?;
+
+        let centred = Cell {
+            weight: total.weight.clone(),
+            ..Cell::empty(dim)
+        };
+        let unbinned = Symmetric::unbinned(&reduced, &centred, runtime)?.factor(runtime)?;
+        let rows: Vec<usize> = (0..atoms.len()).collect();
+        let picture = Self::whitened(&reduced, &unbinned, (&rows, atoms), &centred, runtime)?;
+        let square = mean[axis].pow(2);
+        let constant = Exact::new(square.clone(), square.pow(dim as u32) * &total.weight);
+        Ok(Self {
+            reference: &picture.reference * &constant,
+            ..picture
+        })
+    }
+}
