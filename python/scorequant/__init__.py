@@ -7,6 +7,7 @@ from ._core import __version__ as __version__
 
 if TYPE_CHECKING:
     from . import export as export
+    from . import plot as plot
     from . import scores as scores
     from .bound import EfficientScoreBound as EfficientScoreBound
     from .bound import efficient_score_bound as efficient_score_bound
@@ -51,6 +52,7 @@ _MODULES = {
     "information_report": "reports",
     "interval_partition": "intervals",
     "optimize_partition": "partition",
+    "plot": "plot",
     "scores": "scores",
 }
 

@@ -9,6 +9,7 @@ import numpy as np
 from .errors import ScoreQuantError
 
 _SHOWN_ROWS = 16
+_SHOWN_ENTRIES = 24
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,8 @@ class Result:
 
     def __repr__(self) -> str:
         summary = self.summary()
-        lines = [summary.title, *_aligned(_facts(summary), str.ljust)]
-        lines += [f"  ! {problem}" for problem in summary.problems]
+        lines = [_printable(summary.title), *_aligned(_facts(summary), str.ljust)]
+        lines += [f"  ! {_printable(problem)}" for problem in summary.problems]
         if grid := _grid(self.table()):
             lines += ["", *_aligned(grid, str.rjust)]
         return "\n".join(lines)
@@ -69,8 +70,15 @@ def show(value: object) -> str:
     if isinstance(value, float | np.floating):
         return f"{value:.6g}"
     if isinstance(value, tuple | list | np.ndarray):
-        return f"[{', '.join(map(show, value))}]"
+        half = _SHOWN_ENTRIES // 2
+        entries = value if len(value) <= _SHOWN_ENTRIES else [*value[:half], "...", *value[-half:]]
+        return f"[{', '.join(map(show, entries))}]"
     return "-" if value is None else str(value)
+
+
+def _printable(text: str) -> str:
+    """Spell out line breaks and terminal codes, which a column's name may hold."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def _facts(summary: Summary) -> list[list[str]]:
@@ -80,7 +88,7 @@ def _facts(summary: Summary) -> list[list[str]]:
 def _grid(table: Mapping[str, Any]) -> list[list[str]]:
     if not table:
         return []
-    columns = [np.asarray(column) for column in table.values()]
+    columns = [c if isinstance(c, list) else np.asarray(c) for c in table.values()]
     count, half = len(columns[0]), _SHOWN_ROWS // 2
     rows = range(count) if count <= _SHOWN_ROWS else [*range(half), None, *range(-half, 0)]
     body = [["..." if row is None else show(column[row]) for column in columns] for row in rows]
@@ -88,6 +96,7 @@ def _grid(table: Mapping[str, Any]) -> list[list[str]]:
 
 
 def _aligned(grid: list[list[str]], justify: Any) -> list[str]:
+    grid = [list(map(_printable, row)) for row in grid]
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
     return [("  " + "  ".join(map(justify, row, widths))).rstrip() for row in grid]
 

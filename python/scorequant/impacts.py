@@ -32,7 +32,7 @@ class NuisanceRanking(Result):
     sigmas_if_fixed: Floats
 
     def summary(self) -> Summary:
-        title = f"Impacts of {len(self.names)} nuisances on {self.parameter}"
+        title = f"Impacts of the nuisances on {self.parameter}"
         return Summary(title, [(f"sigma({self.parameter})", self.sigma)])
 
     def table(self) -> Mapping[str, Any]:

@@ -1,0 +1,94 @@
+"""What the bins are worth."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..arguments import read_integer
+from ..errors import ScoreQuantError
+from ..limits import MAX_COLUMNS
+from ..sources import report_of
+from .style import axes, text, whole_ticks
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def retention(sources: Iterable[Any], *, label: str = "retention", ax: Axes | None = None) -> Axes:
+    """Draw retention against the number of bins, with the ceiling where results have one.
+
+    Parameters
+    ----------
+    sources
+        Reports, or results that hold one: one for each number of bins.
+    label
+        The curve's name in the legend, for drawing several on the same axes.
+    """
+    results = list(sources) if isinstance(sources, Iterable) else []
+    if not results:
+        raise ScoreQuantError("sources must be a list of results, one for each number of bins")
+    results.sort(key=lambda result: report_of(result).n_bins)
+    reports = [report_of(result) for result in results]
+    counts = [report.n_bins for report in reports]
+    ax = axes(ax)
+    (line,) = ax.plot(counts, [report.retention for report in reports], "o-", label=text(label, 40))
+    ceilings = np.array([getattr(result, "ceiling", None) for result in results], dtype=float)
+    if np.isfinite(ceilings).any():
+        shares = np.exp(ceilings - [report.objective_unbinned for report in reports])
+        ax.plot(counts, shares, "_--", color="black", linewidth=1, markersize=14, label="ceiling")
+    ax.axhline(1, color="0.7", linewidth=0.8, zorder=line.get_zorder() - 1)
+    ax.set(xlabel="number of bins", ylabel="share of the information kept")
+    whole_ticks(ax)
+    ax.legend(loc="lower right", frameon=False)
+    return ax
+
+
+def retention_by_direction(source: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the retention along each principal direction, and their geometric mean.
+
+    Parameters
+    ----------
+    source
+        A report, or a result that holds one.
+    """
+    report, ax = report_of(source), axes(ax)
+    shares = report.retention_by_direction
+    ax.bar(np.arange(len(shares)), shares)
+    ax.axhline(report.retention, color="black", linestyle="--", linewidth=1, label="retention")
+    ax.set(xlabel="direction, weakest first", ylabel="share of the information kept")
+    ax.set(ylim=(0, 1.12 * max(1, shares.max())), xlim=(-1, len(shares)))
+    ax.set_xticks(range(0, len(shares), 1 + len(shares) // 16))
+    ax.legend(loc="upper left", frameon=False)
+    return ax
+
+
+def impacts(
+    source: Any, *, parameter: int | str | None = None, n_shown: int = 15, ax: Axes | None = None
+) -> Axes:
+    """Draw the largest impacts of nuisances on a parameter. See `NuisanceRanking`.
+
+    Parameters
+    ----------
+    source
+        A report, or a result that holds one.
+    parameter
+        Which parameter of interest, by default the first.
+    n_shown
+        The most nuisances to draw.
+    """
+    ranking = report_of(source).rank_nuisances(parameter)
+    if not ranking.names:
+        raise ScoreQuantError("source has no nuisances; use ProfiledDOptimality")
+    shown = ranking.impacts[: read_integer(n_shown, "n_shown", 1, MAX_COLUMNS)]
+    ax, places = axes(ax), np.arange(len(shown))
+    ax.barh(places, shown)
+    ax.set_yticks(places, [text(name) for name in ranking.names[: len(shown)]])
+    ax.axvline(0, color="black", linewidth=0.8)
+    ax.set_ylim(len(shown) - 0.4, -0.6)
+    ax.set_xlabel(f"impact on {text(ranking.parameter)}\n(its sigma is {ranking.sigma:.3g})")
+    if len(shown) < len(ranking.names):
+        ax.set_title(f"{len(shown)} largest of {len(ranking.names)}", fontsize="medium")
+    return ax
