@@ -204,18 +204,18 @@ impl Accumulator {
 
     #[inline]
     pub fn add_triple_product(&mut self, columns: [&Column; 3], row: usize) {
-        match columns.map(|column| column.shifted_mantissa(row)) {
+        let [a, b, c] = columns;
+        match [
+            a.shifted_mantissa(row),
+            b.shifted_mantissa(row),
+            c.shifted_mantissa(row),
+        ] {
             [Some((a, a_shift)), Some((b, b_shift)), Some((c, c_shift))] => {
                 let (pair, shift) = (i128::from(a) * i128::from(b), a_shift + b_shift + c_shift);
                 self.add_shifted(i128::from(pair as u64) * i128::from(c), shift);
                 self.add_shifted((pair >> 64) * i128::from(c), shift + 64);
             }
-            _ => {
-                self.rest += columns
-                    .iter()
-                    .map(|column| column.integer(row))
-                    .product::<BigInt>()
-            }
+            _ => self.rest += a.integer(row) * b.integer(row) * c.integer(row),
         }
     }
 

@@ -204,6 +204,7 @@ impl Div for Wide {
 }
 
 /// `value × 2^exponent`, exact unless the result overflows or underflows.
+#[inline]
 pub fn times_power_of_two(value: f64, exponent: i64) -> f64 {
     let power = |exponent: i64| f64::from_bits(((exponent + 1023) as u64) << 52);
     let exponent = exponent.clamp(-2040, 2040);

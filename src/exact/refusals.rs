@@ -58,8 +58,7 @@ pub fn require_enough_cells(
     let centred = table.fixed_total || with_mean.pivots(runtime)?.rank() == prior_rank;
     // Free nuisances set no such count: cells can be exactly blind to them.
     let free = (table.dim() - table.n_nuisance).saturating_sub(prior_rank);
-    let needed =
-        free + usize::from(centred && free > 0 && (table.n_nuisance == 0 || prior_rank == 0));
+    let needed = free + usize::from(centred && free > 0);
     if n_cells >= needed {
         return Ok(());
     }

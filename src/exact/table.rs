@@ -165,6 +165,7 @@ impl Table {
             .collect()
     }
 
+    #[inline]
     pub(super) fn has_weight(&self, rows: &[u32]) -> bool {
         rows.iter().any(|row| !self.weights.is_zero(*row as usize))
     }
@@ -270,6 +271,19 @@ impl Table {
     /// The integer weight that a weight of one has become.
     pub(super) fn weight_scale(&self) -> Exact {
         &self.weights.scale * &Exact::integer(self.weight_unit.clone())
+    }
+
+    /// A cell's weight, then its slope, taken from integer units back to the user's.
+    pub(super) fn cell_in_user_units(&self, cell: &Cell) -> Vec<Exact> {
+        let weighed = |sum: &BigInt| &Exact::integer(sum.clone()) / &self.weight_scale();
+        let slope = cell
+            .slope
+            .iter()
+            .zip(&self.scores)
+            .map(|(m, c)| &weighed(m) / &c.scale);
+        std::iter::once(weighed(&cell.weight))
+            .chain(slope)
+            .collect()
     }
 
     /// A determinant of the interest block, taken from integer units back to the user's.

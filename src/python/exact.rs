@@ -118,6 +118,10 @@ fn certify_partition<'py>(
     let fields = PyDict::new(py);
     fields.set_item("proved", found.proved)?;
     fields.set_item("ranking", ranking.collect::<Vec<_>>())?;
+    fields.set_item(
+        "cells",
+        found.cells.into_iter().map(pairs).collect::<Vec<_>>(),
+    )?;
     fields.set_item("upper_bound", found.upper_bound.into_parts())?;
     fields.set_item("unbinned_value", found.unbinned_value.into_parts())?;
     fields.set_item("n_distinct_rows", found.n_distinct_rows)?;

@@ -30,6 +30,8 @@ def test_the_profiled_optimum_that_violates_its_own_geometry(form):
 
     geometry = sq.certify_geometry(scores, best, weights=weights)
     assert geometry.value == best.value
+    assert best.cell_weights.tolist() == [Fraction(3, 8), Fraction(1, 4), Fraction(3, 8)]
+    assert (best.cell_score_means == geometry.cell_score_means).all()
     assert geometry.metric[0][0] == Fraction(1920, 20449)
     assert geometry.metric[1, 1] == Fraction(8, 306735)
     assert geometry.margins == [0, 0, 0, 0, 0, 0, Fraction(8, 195), 0]

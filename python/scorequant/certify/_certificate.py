@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ..arguments import Labels, Names, column_title
 from ..criteria import Criterion
 from ..display import Result
+from ._table import ExactTable
 
 _LONGEST_SHOWN_BITS = 80
 
@@ -20,11 +21,6 @@ _LONGEST_SHOWN_BITS = 80
 def _decimal(value: Fraction, digits: int) -> Decimal:
     """Round a fraction of any size, which `float` cannot."""
     return Context(digits, Emin=MIN_EMIN, Emax=MAX_EMAX).divide(value.numerator, value.denominator)
-
-
-def as_float(value: Fraction) -> float:
-    """The nearest float, or an infinity."""
-    return float(_decimal(value, 30))
 
 
 def logarithm(value: Fraction) -> float:
@@ -53,6 +49,8 @@ class Certificate(Result):
     labels: Labels
     value: Fraction
     unbinned_value: Fraction
+    cell_weights: NDArray[Any]
+    cell_score_means: NDArray[Any]
     criterion: Criterion
     names: Names | None
     interest: tuple[int, ...]
@@ -68,6 +66,13 @@ class Certificate(Result):
         """``(value / unbinned_value) ** (1 / len(interest))``."""
         return self._retention_of(self.value)
 
+    def table(self) -> dict[str, Any]:
+        return {
+            "bin": np.arange(len(self.cell_weights)),
+            "rows": np.bincount(self.labels),
+            "weight": np.array([float(_decimal(weight, 30)) for weight in self.cell_weights]),
+        }
+
     def _retention_of(self, value: Fraction) -> float:
         return math.exp(logarithm(value / self.unbinned_value) / len(self.interest))
 
@@ -81,3 +86,20 @@ class Certificate(Result):
             f"Redundant nuisance: {self._titles(self.redundant_columns)} is zero or a combination "
             "of other nuisances. The answer is the one without it, so you can drop it."
         ]
+
+
+def shared_fields(found: dict[str, Any], table: ExactTable) -> dict[str, Any]:
+    """The fields of a `Certificate`, but for the labels and their value, from the core's answer."""
+    sums = np.array([[Fraction(*pair) for pair in cell] for cell in found["cells"]])
+    weights, slopes = sums[:, 0], sums[:, 1 + np.argsort(table.order)]
+    means, occupied = np.full(slopes.shape, None), weights != 0
+    means[occupied] = slopes[occupied] / weights[occupied, None]
+    return {
+        "unbinned_value": Fraction(*found["unbinned_value"]),
+        "cell_weights": frozen(weights, object),
+        "cell_score_means": frozen(means, object),
+        "criterion": table.model.criterion,
+        "names": table.model.names,
+        "interest": table.model.interest,
+        "redundant_columns": table.user_columns(found["redundant_columns"]),
+    }

@@ -12,7 +12,9 @@ from .._runtime import Call
 from ..arguments import Labels, read_labels
 from ..criteria import Criterion
 from ..display import Result, Summary
-from ._certificate import Certificate, as_float, describe, frozen
+from ..errors import ScoreQuantError
+from ..inputs import ScoreSample
+from ._certificate import Certificate, describe, frozen, shared_fields
 from ._table import ExactTable, read_table, take
 from .margins import Margins, Misplaced
 
@@ -74,8 +76,6 @@ class GeometryCertificate(Certificate):
     exchange_stable: bool
     best_move: Move | None
     information: NDArray[Any]
-    cell_weights: NDArray[Any]
-    cell_score_means: NDArray[Any]
     empty_cells: tuple[int, ...]
     blind_columns: tuple[int, ...]
     metric: NDArray[Any] | None = None
@@ -123,14 +123,10 @@ class GeometryCertificate(Certificate):
         return Summary("Exact geometry", facts, problems)
 
     def table(self) -> dict[str, Any]:
-        n_cells = len(self.cell_weights)
-        table = {
-            "bin": np.arange(n_cells),
-            "rows": np.bincount(self.labels, minlength=n_cells),
-            "weight": np.array([as_float(weight) for weight in self.cell_weights]),
-        }
+        table = super().table()
         if self.misplaced_rows is not None:
-            table["misplaced"] = np.bincount(self.labels[self.misplaced_rows], minlength=n_cells)
+            cells = self.labels[self.misplaced_rows]
+            table["misplaced"] = np.bincount(cells, minlength=len(self.cell_weights))
         return table
 
 
@@ -155,6 +151,7 @@ def certify_geometry(
         decimals count as they are, and floats by their binary value.
     labels
         A cell number for each row, or a result of `optimize_partition` or `certify_partition`.
+        Pass the data and weights of that call with it.
     weights
         Non-negative row weights, read as exactly as the scores. A row of weight zero has a
         margin, but moving it changes nothing.
@@ -176,19 +173,14 @@ def certify_geometry(
     """
     if isinstance(labels, Result) and hasattr(labels, "labels"):
         criterion = getattr(labels, "criterion", None) if criterion is None else criterion
+        _require_weights_of(labels, data, weights)
         labels = labels.labels
     with Call("certify_geometry", n_threads, progress) as call:
         table = read_table(data, weights, criterion, "certify_geometry")
         labels = frozen(read_labels(labels, "labels", table.n_rows), np.int64)
         found = _core.certify_geometry(table, labels.astype(np.uint32), labels.max() + 1, call)
 
-    sums = np.array([[Fraction(*pair) for pair in cell] for cell in found["cells"]])
-    places = np.argsort(table.order)
-    means = [
-        slope / weight if weight else [None] * len(places)
-        for weight, slope in zip(sums[:, 0], sums[:, 1 + places], strict=True)
-    ]
-    cell_score_means = frozen(means, object)
+    shared = shared_fields(found, table)
     best_move = None
     if found["best_move"] is not None:
         rows, target, value = found["best_move"]
@@ -196,20 +188,32 @@ def certify_geometry(
     return GeometryCertificate(
         labels=labels,
         value=Fraction(*found["value"]),
-        unbinned_value=Fraction(*found["unbinned_value"]),
-        criterion=table.model.criterion,
-        names=table.model.names,
-        interest=table.model.interest,
-        redundant_columns=table.user_columns(found["redundant_columns"]),
+        **shared,
         exchange_stable=best_move is None,
         best_move=best_move,
         information=_symmetric(found["information"], table),
-        cell_weights=frozen(sums[:, 0], object),
-        cell_score_means=cell_score_means,
-        empty_cells=tuple(np.flatnonzero(sums[:, 0] == 0).tolist()),
+        empty_cells=tuple(np.flatnonzero(shared["cell_weights"] == 0).tolist()),
         blind_columns=table.user_columns(found["blind_columns"]),
-        **(_placement(found, table, labels, cell_score_means) if "metric" in found else {}),
+        **(
+            _placement(found, table, labels, shared["cell_score_means"])
+            if "metric" in found
+            else {}
+        ),
     )
+
+
+def _require_weights_of(result: Any, data: Any, weights: Any) -> None:
+    """A result does not keep its weights, and without them another problem would be certified."""
+    given = weights is not None or (isinstance(data, ScoreSample) and data.weights is not None)
+    if given or not hasattr(result, "cell_weights"):
+        return
+    counts = np.bincount(result.labels).tolist()
+    sums = zip(result.cell_weights, counts, strict=True)
+    if not all(count * (1 - 1e-9) <= weight <= count * (1 + 1e-9) for weight, count in sums):
+        raise ScoreQuantError(
+            "labels is the result of a weighted fit, but weights is missing; pass the same "
+            "weights, or pass result.labels to certify them without"
+        )
 
 
 def _symmetric(pairs: list[tuple[int, int]], table: ExactTable) -> NDArray[Any]:

@@ -20,7 +20,7 @@ from ..limits import (
     MAX_SEARCH_BINS,
     MAX_SEARCH_DISTINCT_ROWS,
 )
-from ._certificate import Certificate, describe, frozen
+from ._certificate import Certificate, describe, frozen, shared_fields
 from ._table import read_table
 
 
@@ -53,6 +53,8 @@ class PartitionCertificate(Certificate):
         A value that no partition exceeds, whatever the status. It equals `value` when optimal.
     runners_up
         The next best partitions, best first, each a `Labelling`.
+    cell_weights, cell_score_means
+        Each cell's weight and mean, in NumPy arrays of `Fraction` objects.
     n_bins, n_distinct_rows
         The size of the problem. Only rows with weight count.
     redundant_columns
@@ -106,9 +108,6 @@ class PartitionCertificate(Certificate):
             )
         title = f"Exact search: {self.n_distinct_rows:,} distinct rows in {self.n_bins} bins"
         return Summary(title, facts, problems)
-
-    def table(self) -> dict[str, Any]:
-        return {"bin": np.arange(self.n_bins), "rows": np.bincount(self.labels)}
 
 
 def certify_partition(
@@ -173,11 +172,7 @@ def certify_partition(
     return PartitionCertificate(
         labels=best.labels,
         value=best.value,
-        unbinned_value=Fraction(*found["unbinned_value"]),
-        criterion=table.model.criterion,
-        names=table.model.names,
-        interest=table.model.interest,
-        redundant_columns=table.user_columns(found["redundant_columns"]),
+        **shared_fields(found, table),
         status="optimal" if found["proved"] else "budget_exhausted",
         upper_bound=Fraction(*found["upper_bound"]),
         runners_up=tuple(others),

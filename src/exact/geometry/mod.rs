@@ -212,24 +212,16 @@ pub fn certify_geometry(
             value,
         ))
     };
-    let describe_cell = |cell: &Cell| {
-        let weighed = |sum: &BigInt| &Exact::integer(sum.clone()) / &weight_scale;
-        let slope = cell
-            .slope
-            .iter()
-            .zip(&table.scores)
-            .map(|(m, c)| &weighed(m) / &c.scale);
-        std::iter::once(weighed(&cell.weight))
-            .chain(slope)
-            .collect()
-    };
     Ok(Geometry {
         value: table.value_in_user_units(&value),
         unbinned_value: table.value_in_user_units(&unbinned.value(table.n_nuisance)),
         information: entries()
             .map(|(i, j)| &information.entry(i, j) / &unit(i, j))
             .collect(),
-        cells: sums.iter().map(describe_cell).collect(),
+        cells: sums
+            .iter()
+            .map(|cell| table.cell_in_user_units(cell))
+            .collect(),
         redundant_columns,
         blind_columns,
         best_move: best_move.map(describe_move).transpose()?,

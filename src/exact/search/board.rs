@@ -151,7 +151,7 @@ impl<'a> Contest<'a> {
         self.limit
             .set(self.rounding.above(self.ceiling.loss_at(&share)));
         // The last factor covers the rounding of the product that is compared with this.
-        let bar = (&share * &self.ceiling.volume).float_below() * (1.0 - 1e-10);
+        let bar = (&share * &self.ceiling.volume).float_below() * (1.0 - 1e-9);
         self.bar.set(if bar > LOWEST_BAR { bar } else { 0.0 });
     }
 

@@ -41,6 +41,8 @@ pub struct Optimum {
     pub proved: bool,
     /// The best labellings, best first, each with one label for every row of the table.
     pub ranking: Vec<(Exact, Vec<Label>)>,
+    /// The weight of each cell of the best labelling, then its slope.
+    pub cells: Vec<Vec<Exact>>,
     pub upper_bound: Exact,
     pub unbinned_value: Exact,
     /// Those with weight.
@@ -133,11 +135,17 @@ pub fn certify_partition(
             label_rows(&board, &groups, entry)?,
         ))
     };
+    let ranking: Vec<_> = entries.iter().map(publish).collect::<Result<_>>()?;
+    let cells = table.cell_sums(|row| ranking[0].1[row].into(), n_cells, runtime)?;
     Ok(Optimum {
         proved: unproved_bound.is_none(),
         upper_bound: table
             .value_in_user_units(unproved_bound.as_ref().unwrap_or(&entries[0].value)),
-        ranking: entries.iter().map(publish).collect::<Result<_>>()?,
+        ranking,
+        cells: cells
+            .iter()
+            .map(|cell| table.cell_in_user_units(cell))
+            .collect(),
         unbinned_value: table.value_in_user_units(&unbinned.value(table.n_nuisance)),
         n_distinct_rows,
         redundant_columns: unbinned.dependent,

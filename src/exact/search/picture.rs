@@ -3,8 +3,9 @@
 use num_bigint::BigInt;
 use num_rational::BigRational;
 use num_traits::{One, Zero};
+use rayon::prelude::*;
 
-use super::points::Points;
+use super::points::{Points, dot};
 use crate::error::Result;
 use crate::exact::column::Column;
 use crate::exact::information::{Factor, Symmetric};
@@ -14,6 +15,9 @@ use crate::runtime::Runtime;
 
 /// Below this share of the total weight, a row's products with others could underflow.
 const LIGHTEST_POINT: f64 = 1e-120;
+/// No row's scatter exceeds the number of columns, unless an indefinite prior cancels the data.
+/// Leaving such a row out keeps every later float finite.
+const LARGEST_SCATTER: f64 = 1e6;
 
 /// A labelling whose points have within-cell scatter `W` is worth `reference × det S(1 - W)`.
 pub struct Picture {
@@ -51,16 +55,16 @@ impl Picture {
         runtime: &Runtime,
     ) -> Result<Self> {
         let whitening = unbinned.whitening(total);
-        let share = |atom: &Cell| (Wide::of(&atom.weight) / Wide::of(&total.weight)).to_float();
-        let weights: Vec<f64> = atoms
-            .iter()
-            .map(share)
-            .map(|w| if w < LIGHTEST_POINT { 0.0 } else { w })
-            .collect();
-        let positions = runtime.map(0..rows.len(), |atom| match weights[atom] > 0.0 {
-            true => whitening.position(&table.score(rows[atom]), &BigInt::one()),
-            false => vec![0.0; unbinned.rank()],
-        })?;
+        let point = |(row, atom): (&usize, &Cell)| {
+            let weight = (Wide::of(&atom.weight) / Wide::of(&total.weight)).to_float();
+            let position = whitening.position(&table.score(*row), &BigInt::one());
+            match weight > LIGHTEST_POINT && weight * dot(&position, &position) < LARGEST_SCATTER {
+                true => (weight, position),
+                false => (0.0, vec![0.0; position.len()]),
+            }
+        };
+        let found = runtime.map(rows.par_iter().zip(atoms), point)?;
+        let (weights, positions): (Vec<f64>, Vec<Vec<f64>>) = found.into_iter().unzip();
         let points = Points {
             dim: unbinned.rank(),
             n_nuisance: unbinned.nuisance_rank(table.n_nuisance),

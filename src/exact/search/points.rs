@@ -7,7 +7,7 @@ pub struct Points {
     pub dim: usize,
     /// The leading coordinates, which belong to nuisances and count for nothing in the loss.
     pub n_nuisance: usize,
-    /// At most one. Zero for a row too light for floats: leaving it out only lowers the scatter.
+    /// At most one. Zero for a row beyond the range of floats: leaving it out only lowers the scatter.
     pub weights: Vec<f64>,
     pub coordinates: Vec<f64>,
 }
