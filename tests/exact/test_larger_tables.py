@@ -42,6 +42,21 @@ def test_pruning_loses_nothing(seed):
     assert search(25) == everything[:26]
 
 
+@pytest.mark.parametrize("criterion", [None, PROFILED])
+@pytest.mark.parametrize("digits", [13, 15, 16, 17, 40])
+def test_ties_broken_below_float_precision_are_ranked_exactly(digits, criterion):
+    nudges = integers(digits, 9, 2) * Fraction(1, 50 * 10**digits)
+    scores = np.array(list(itertools.product((-1, 0, 1), repeat=2))) + nudges
+
+    def search(count):
+        return sq.certify_partition(scores, n_bins=4, criterion=criterion, runners_up=count)
+
+    everything = ranking(search(10_000))
+    assert 0 < search(1).lead < 1e-10
+    for count in (0, 1, 2, 5):
+        assert ranking(search(count)) == everything[: count + 1]
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_twelve_rows_against_a_float_enumeration(seed):
     rng = np.random.default_rng(seed)

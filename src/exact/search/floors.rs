@@ -14,9 +14,8 @@ use super::tree::{Goal, Ties, Tree};
 use super::{Budget, Label};
 use crate::exact::number::SharedFloat;
 
-/// Rows in one block of the bound for a large table: on a line, and in more dimensions.
-const LINE_BLOCK: usize = 512;
-const SPACE_BLOCK: usize = 32;
+/// Rows in the smallest blocks of a bound along one axis.
+const LINE_BLOCK: usize = 128;
 
 /// The best intervals of points on a line, by dynamic programming, with their loss.
 pub fn best_intervals(
@@ -160,13 +159,24 @@ impl Floors<'_> {
         floors
     }
 
-    /// A quick bound for all rows, from small blocks of them. It is what remains if time runs out.
-    pub fn of_blocks(&self, points: &Points) -> f64 {
-        let size = if points.dim == 1 {
-            LINE_BLOCK
-        } else {
-            SPACE_BLOCK
+    /// A bound for all rows that tightens for as long as the budget lasts, at a cost well below
+    /// that of the search. It is what remains if the search runs out of time.
+    pub fn of_table(&self, points: &Points) -> f64 {
+        // The loss is a sum over the axes, and each axis alone is easy.
+        let axes = (0..points.dim).map(|axis| self.of_blocks(&points.along(axis), LINE_BLOCK));
+        let mut floor = self.rounding.below(axes.sum());
+        let (mut size, growth, largest) = match points.dim {
+            1 => (4 * LINE_BLOCK, 4.0, 4 * points.len()),
+            _ => (2 * self.n_cells + 4, 1.5, points.len() / 3),
         };
+        while size < largest && !self.budget.is_spent() {
+            floor = floor.max(self.of_blocks(points, size));
+            size = (size as f64 * growth) as usize;
+        }
+        floor
+    }
+
+    fn of_blocks(&self, points: &Points, size: usize) -> f64 {
         let n_blocks = points.len().div_ceil(size);
         let block_floor = |block: usize| {
             // Every block samples the whole table, however that is sorted.

@@ -33,9 +33,6 @@ use crate::runtime::Runtime;
 
 type Label = u16;
 
-/// Up to this many distinct rows, blocks would cost as much as the search that they insure.
-const SMALL_TABLE: usize = 64;
-
 /// What `certify_partition` proves, in the user's units.
 pub struct Optimum {
     pub proved: bool,
@@ -171,15 +168,12 @@ fn search(board: &Board, picture: &Picture, budget: &Budget) -> Result<Option<Ex
 
     let projected = points.transform(&probe.entries, 0);
     let rounding = Rounding::of(points, &probe.entries);
-    let mut least_loss = 0.0;
-    if points.len() > SMALL_TABLE {
-        least_loss = Floors {
-            n_cells,
-            rounding,
-            budget: &budget.until(0.6),
-        }
-        .of_blocks(&projected);
-    }
+    let insurance = Floors {
+        n_cells,
+        rounding,
+        budget: &budget.until(0.6),
+    };
+    let mut least_loss = insurance.of_table(&projected);
     if let Some(order) = spread_out(&projected, budget) {
         let floors = Floors {
             n_cells,

@@ -30,6 +30,22 @@ impl Points {
         }
     }
 
+    pub fn along(&self, axis: usize) -> Self {
+        let coordinates = self
+            .coordinates
+            .iter()
+            .skip(axis)
+            .step_by(self.dim)
+            .copied()
+            .collect();
+        Self {
+            dim: 1,
+            n_nuisance: 0,
+            weights: self.weights.clone(),
+            coordinates,
+        }
+    }
+
     /// The points in the order of `rows`. A row that comes several times shares out its weight, so
     /// that its pieces, kept in one cell, have the same scatter as the row.
     pub fn in_pieces(&self, rows: &[usize]) -> Self {
