@@ -38,16 +38,22 @@ impl ColumnArgument<'_> {
 }
 
 impl TableArgument<'_> {
-    fn into_table(self) -> crate::error::Result<Table> {
-        let scores = self.columns.into_iter().map(ColumnArgument::into_column);
-        Table::new(
-            scores.collect::<Result<_, _>>()?,
-            self.weights.into_column()?,
+    fn into_table(self, py: Python<'_>) -> PyResult<Table> {
+        let read = |column: ColumnArgument| {
+            py.check_signals()?;
+            Ok(column.into_column()?)
+        };
+        Ok(Table::new(
+            self.columns
+                .into_iter()
+                .map(read)
+                .collect::<PyResult<_>>()?,
+            read(self.weights)?,
             &self.prior,
             self.n_nuisance,
             self.fixed_total,
             self.titles,
-        )
+        )?)
     }
 }
 
@@ -63,7 +69,7 @@ fn certify_geometry<'py>(
     n_cells: u16,
     call: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let (table, labels) = (table.into_table()?, labels.as_array().to_vec());
+    let (table, labels) = (table.into_table(py)?, labels.as_array().to_vec());
     let found = run(py, call, |runtime| {
         exact::certify_geometry(&table, &labels, n_cells.into(), runtime)
     })?;
@@ -102,7 +108,7 @@ fn certify_partition<'py>(
     seconds: f64,
     call: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let table = table.into_table()?;
+    let table = table.into_table(py)?;
     let found = run(py, call, |runtime| {
         exact::certify_partition(
             &table,

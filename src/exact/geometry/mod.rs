@@ -78,6 +78,7 @@ impl<'a> Labelling<'a> {
         let groups = table.groups(|row| labels[row] as usize, runtime)?;
         let mut counts = vec![0_usize; cells.len()];
         for rows in groups.iter().filter(|rows| table.has_weight(rows)) {
+            runtime.check()?;
             counts[places[labels[rows[0] as usize] as usize].expect("the cell has weight")] += 1;
         }
         let divisible = counts.iter().map(|count| *count > 1).collect();
