@@ -1,0 +1,111 @@
+"""The user's log likelihood, called safely and counted."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..errors import ScoreQuantError
+from .types import Floats, UserFunction
+
+
+class LikelihoodError(ScoreQuantError):
+    """A user's function raised, or the likelihood could not be maximised.
+
+    Attributes
+    ----------
+    parameters
+        The parameter vector at which it happened. An original exception is the ``__cause__``.
+    """
+
+    parameters: Floats
+
+    @classmethod
+    def at(cls, x: Floats, names: Sequence[str], problem: str, remedy: str) -> LikelihoodError:
+        """Build the error, with the parameter values in its message."""
+        values = ", ".join(
+            f"{name}={value!r}" for name, value in zip(names, x.tolist(), strict=True)
+        )
+        error = cls(f"{problem} at {values}. {remedy}")
+        error.parameters = x.copy()
+        return error
+
+
+def call_user(
+    function: UserFunction,
+    role: str,
+    x: Floats,
+    names: Sequence[str],
+    shape: tuple[int, ...] | None,
+    excused: Callable[[Floats], bool] = lambda _: False,
+) -> Floats:
+    """Call ``function`` on a copy of ``x`` and check what it returns (any vector if no ``shape``).
+
+    An exception gives NaN where ``excused(x)`` holds, and so does overflow, which is how the
+    ``math`` module returns infinity.
+    """
+    try:
+        returned = function(x.copy())
+    except Exception as error:
+        if isinstance(error, OverflowError) or excused(x):
+            return np.full(shape or (), np.nan)
+        raise LikelihoodError.at(
+            x,
+            names,
+            f"{role} raised {error!r}",
+            "If these values are not allowed, exclude them with bounds or constraints, "
+            "or return -inf there.",
+        ) from error
+    result = np.asarray(returned)
+    if result.dtype.kind not in "fiu" or (shape is not None and result.size != math.prod(shape)):
+        wanted = f"shape {shape}" if shape else "real numbers" if shape is None else "one number"
+        found = f"shape {result.shape} and dtype {result.dtype}" if result.ndim else repr(returned)
+        raise LikelihoodError.at(x, names, f"{role} returned {found}", f"It must return {wanted}.")
+    return result.astype(np.float64).reshape(-1 if shape is None else shape)
+
+
+class Likelihood:
+    """A log likelihood with optional derivatives. Anything but a finite value becomes -inf."""
+
+    def __init__(
+        self,
+        loglik: UserFunction,
+        gradient: UserFunction | None,
+        hessian: UserFunction | None,
+        names: tuple[str, ...],
+        is_outside: Callable[[Floats], bool],
+    ) -> None:
+        self._loglik, self._gradient, self._hessian = loglik, gradient, hessian
+        self._is_outside = is_outside
+        self.names = names
+        self.has_gradient = gradient is not None
+        self.has_hessian = hessian is not None
+        self.calls = {"loglik": 0, "gradient": 0, "hessian": 0}
+        self.n_nonfinite = 0
+        self.n_impossible = 0  # those of them that were -inf
+        self.cancelled = False
+        self.is_trusted = False  # a built-in model, whose derivatives need no checking
+
+    def value(self, x: Floats) -> float:
+        value = float(self._call(self._loglik, "loglik", x, ()))
+        if math.isfinite(value):
+            return value
+        self.n_nonfinite += 1
+        self.n_impossible += value < 0
+        return -math.inf
+
+    def gradient(self, x: Floats) -> Floats:
+        assert self._gradient is not None
+        return self._call(self._gradient, "gradient", x, x.shape)
+
+    def hessian(self, x: Floats) -> Floats:
+        assert self._hessian is not None
+        return self._call(self._hessian, "hessian", x, (x.size, x.size))
+
+    def _call(self, function: UserFunction, role: str, x: Floats, shape: tuple[int, ...]) -> Floats:
+        if self.cancelled:  # ends worker threads once the caller has been interrupted
+            raise KeyboardInterrupt
+        self.calls[role] += 1
+        return call_user(function, role, x, self.names, shape, self._is_outside)

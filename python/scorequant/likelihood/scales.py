@@ -1,0 +1,135 @@
+"""Measure each parameter's natural unit, and the rounding noise of the likelihood."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from .function import LikelihoodError
+from .problem import EPSILON, Problem
+from .types import Floats
+
+
+def calibrate(problem: Problem, z: Floats, value: float) -> None:
+    """Store the units and the noise at ``z`` in the problem's surface."""
+    surface = problem.surface
+    is_trusted = problem.likelihood.is_trusted
+    bends = np.abs(problem.hessian(z).diagonal()) if is_trusted else np.zeros(z.size)
+    surface.unit[problem.free] = [
+        bend**-0.5 if 0 < bend < math.inf else _unit(problem, z, value, k)
+        for k, bend in enumerate(bends)
+    ]
+    surface.measured_noise, surface.measured_at = 0.0, value
+    surface.measured_noise = measure_noise(problem, z, value)
+    surface.stretch = surface.coarseness(value)
+    surface.home = 100 * np.maximum(np.abs(problem.full(z)), 10 * surface.unit)
+    surface.home[surface.home == 0] = np.inf
+
+
+def _unit(problem: Problem, z: Floats, value: float, k: int) -> float:
+    """A move of parameter ``k`` over which the likelihood bends by about one."""
+    low, high, first = problem.low[k], problem.high[k], problem.unit[k]
+    widest = min((high - low) / 4, 1e12 * first)
+    wanted = max(1.0, 1e6 * EPSILON * abs(value))
+
+    def at(offset: float) -> float:
+        moved = z.copy()
+        moved[k] += offset
+        return problem.value(moved) if low <= moved[k] <= high else math.nan
+
+    step, too_short, too_long = min(first, widest), 0.0, math.inf
+    for attempt in range(30):
+        ahead, behind = at(step), at(-step)
+        bend = ahead - 2 * value + behind
+        if math.isfinite(ahead) != math.isfinite(behind):
+            side, near = (step, ahead) if math.isfinite(ahead) else (-step, behind)
+            bend = at(2 * side) - 2 * near + value
+        bend = abs(bend) / wanted if math.isfinite(bend) else math.inf
+        if 0.03 < bend < 30:
+            return float(step / math.sqrt(bend * wanted))
+        if bend < 1:
+            too_short = step
+            if step >= widest or too_long < 3 * step:
+                break
+            if attempt >= 2 and bend < 100 * EPSILON * max(abs(value), abs(ahead), 1.0):
+                break  # the parameter has no effect here, or a linear one
+        else:
+            too_long = step
+        factor = 0.1 if math.isinf(bend) else min(max((bend + 1e-300) ** -0.5, 1e-3), 100.0)
+        step = min(step * factor, widest)
+        if not too_short < step < too_long:
+            step = math.sqrt(too_short * too_long)
+    if too_short == 0 or bend > 1e-6 or math.isfinite(too_long):
+        return float(too_short or first)
+    return float(min(max(abs(z[k]), 1.0), (high - low) / 4))
+
+
+def _inward(problem: Problem, z: Floats) -> Floats:
+    """A direction that mixes all parameters and has room before the bounds."""
+    shares = 1 + np.sin(1.0 + np.arange(z.size)) / 2
+    signs = np.where(problem.high - z < z - problem.low, -1.0, 1.0)
+    return np.asarray(signs * shares * problem.unit / math.sqrt(z.size), dtype=np.float64)
+
+
+def measure_noise(problem: Problem, z: Floats, value: float) -> float:
+    """Fourth differences over a very short line hold nothing but rounding."""
+    direction = _inward(problem, z) * problem.surface.coarseness(value)
+
+    def roughness(length: float) -> float | None:
+        line = (problem.clip(z + k * length * direction) for k in range(1, 8))
+        values = np.array([problem.value(point) for point in line])
+        if not np.isfinite(values).all():
+            return 0.0
+        # Single precision can hide short moves altogether.
+        return (
+            float(np.median(np.abs(np.diff(values, 4)))) / 4 if np.unique(values).size > 4 else None
+        )
+
+    noise = roughness(1e-4)
+    if noise is None:
+        return roughness(1e-3) or roughness(1e-2) or 0.0
+    for length in (1e-6, 1e-8, 1e-10):  # rounding stays as the line shrinks, while sharp bends go
+        finer = roughness(length) if noise > 100 * EPSILON * max(abs(value), 10.0) else None
+        if finer is None or finer > noise / 30:
+            break
+        noise = finer
+    return noise
+
+
+def check_derivatives(problem: Problem, z: Floats) -> None:
+    """Refuse a gradient or Hessian that is not that of the likelihood."""
+    likelihood = problem.likelihood
+    if likelihood.is_trusted or not (likelihood.has_gradient or likelihood.has_hessian):
+        return
+    direction = _inward(problem, z) * problem.surface.stretch
+    centre = problem.clip(z + 0.1 * direction)  # starts often sit on a kink or a stationary point
+    for role, given in (("gradient", likelihood.has_gradient), ("hessian", likelihood.has_hessian)):
+        if not given or not _disagrees(problem, centre, direction, role):
+            continue
+        axes = zip(problem.free, np.diag(direction), strict=True)
+        wrong = [likelihood.names[i] for i, axis in axes if _disagrees(problem, centre, axis, role)]
+        raise LikelihoodError.at(
+            problem.full(centre),
+            likelihood.names,
+            f"{role} disagrees with loglik in {', '.join(wrong) or 'its mixed terms'}",
+            f"It must be the {role} of the log likelihood, not of its negative. "
+            f"Correct it, or leave {role} out.",
+        )
+
+
+def _disagrees(problem: Problem, z: Floats, direction: Floats, role: str) -> bool:
+    value = problem.value(z)
+    for length in (1e-2, 1e-3):
+        step = length * direction
+        ahead, behind = (problem.value(problem.clip(z + side * step)) for side in (1, -1))
+        if role == "gradient":
+            terms, seen = problem.gradient(z) * step, (ahead - behind) / 2
+        else:
+            terms, seen = problem.hessian(z) * np.outer(step, step), ahead - 2 * value + behind
+        allowed = 1e-3 * np.abs(terms).sum() + 30 * problem.surface.noise(value) + 1e-3 * length**2
+        if role == "gradient":
+            allowed += 0.01 * abs(ahead - 2 * value + behind)
+        if not (math.isfinite(seen) and abs(terms.sum() - seen) > allowed):
+            return False
+    return True

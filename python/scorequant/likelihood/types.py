@@ -1,0 +1,13 @@
+"""Type aliases shared by the profiler and the selection models."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arguments import Floats as Floats
+
+Mask: TypeAlias = NDArray[np.bool_]
+Indices: TypeAlias = NDArray[np.intp]
+UserFunction: TypeAlias = Callable[[Floats], Any]
