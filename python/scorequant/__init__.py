@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from . import export as export
     from . import plot as plot
     from . import scores as scores
+    from . import selection as selection
     from .bound import EfficientScoreBound as EfficientScoreBound
     from .bound import efficient_score_bound as efficient_score_bound
     from .certify import certify_geometry as certify_geometry
@@ -20,6 +21,14 @@ if TYPE_CHECKING:
     from .inputs import ScoreSample as ScoreSample
     from .intervals import IntervalPartition as IntervalPartition
     from .intervals import interval_partition as interval_partition
+    from .likelihood import ContourResult as ContourResult
+    from .likelihood import LikelihoodError as LikelihoodError
+    from .likelihood import LikelihoodFit as LikelihoodFit
+    from .likelihood import ProfileResult as ProfileResult
+    from .likelihood import fit_likelihood as fit_likelihood
+    from .likelihood import profile_contour as profile_contour
+    from .likelihood import profile_likelihood as profile_likelihood
+    from .likelihood.binned import profile_bins as profile_bins
     from .partition import DExchangeConfig as DExchangeConfig
     from .partition import GeometryReport as GeometryReport
     from .partition import PartitionResult as PartitionResult
@@ -32,13 +41,17 @@ if TYPE_CHECKING:
 # Each public name and its module, loaded on first use so that importing the package stays quick.
 # A name that is its own module is a namespace.
 _MODULES = {
+    "ContourResult": "likelihood",
     "DExchangeConfig": "partition",
     "DOptimality": "criteria",
     "EfficientScoreBound": "bound",
     "GeometryReport": "partition",
     "InformationReport": "reports",
     "IntervalPartition": "intervals",
+    "LikelihoodError": "likelihood",
+    "LikelihoodFit": "likelihood",
     "PartitionResult": "partition",
+    "ProfileResult": "likelihood",
     "ProfiledDOptimality": "criteria",
     "ProfiledGeometryReport": "partition",
     "Quantizer": "quantizer",
@@ -49,11 +62,16 @@ _MODULES = {
     "compare_binnings": "comparison",
     "efficient_score_bound": "bound",
     "export": "export",
+    "fit_likelihood": "likelihood",
     "information_report": "reports",
     "interval_partition": "intervals",
     "optimize_partition": "partition",
     "plot": "plot",
+    "profile_bins": "likelihood.binned",
+    "profile_contour": "likelihood",
+    "profile_likelihood": "likelihood",
     "scores": "scores",
+    "selection": "selection",
 }
 
 __all__ = sorted(_MODULES)
