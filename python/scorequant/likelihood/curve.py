@@ -133,8 +133,7 @@ class Curve:
         """As `at`, but a point that gives trouble is approached again in smaller steps."""
         sample = self.at(value)
         for _ in range(2):
-            nodes = self._nodes(value)
-            if sample.is_ok or sample.is_excluded or not nodes:
+            if sample.is_ok or sample.is_excluded or not (nodes := self._nodes(value)):
                 break
             if not self.at((nodes[0].value + value) / 2).is_ok:
                 break

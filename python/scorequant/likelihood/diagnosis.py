@@ -131,6 +131,9 @@ def _probe(problem: Problem, solution: Solution, information: Floats) -> _Shape:
     curvatures, vectors = np.linalg.eigh(basis.T @ information @ basis)
     size = max(0.02, 30 * math.sqrt(noise))
     shape, best = _Shape([], 0.0, None), value + margin(problem, solution)
+    if problem.likelihood.has_hessian:  # exact curvature needs a check only where it is slight
+        count = max(2, int((curvatures < 1e-2).sum()))
+        curvatures, vectors = curvatures[:count], vectors[:, :count]
     for curvature, direction in zip(curvatures, (basis @ vectors).T, strict=True):
         longest = 1 / (np.abs(direction) / problem.reach(z)).max()
         length = min(size / math.sqrt(abs(curvature) + 1e-300), longest)

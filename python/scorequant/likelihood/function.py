@@ -86,7 +86,7 @@ class Likelihood:
         self.n_nonfinite = 0
         self.n_impossible = 0  # those of them that were -inf
         self.cancelled = False
-        self.is_trusted = False  # a built-in model, whose derivatives need no checking
+        self.is_trusted = False  # a built-in model, whose results need no checking
 
     def value(self, x: Floats) -> float:
         value = float(self._call(self._loglik, "loglik", x, ()))
@@ -108,4 +108,6 @@ class Likelihood:
         if self.cancelled:  # ends worker threads once the caller has been interrupted
             raise KeyboardInterrupt
         self.calls[role] += 1
+        if self.is_trusted:
+            return function(x)  # type: ignore[no-any-return]
         return call_user(function, role, x, self.names, shape, self._is_outside)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,7 +35,7 @@ class Step:
 def cholesky(matrix: Floats) -> Floats | None:
     """The lower Cholesky factor, or None unless the matrix is positive definite."""
     factor, info = lapack.dpotrf(matrix, lower=True)
-    return np.asarray(factor) if info == 0 and np.isfinite(factor.trace()) else None
+    return np.asarray(factor) if info == 0 and math.isfinite(factor[-1, -1]) else None
 
 
 def whitening(matrix: Floats) -> Floats:
