@@ -62,6 +62,16 @@ def test_a_symmetric_start_on_a_saddle():
     assert np.abs(fit.parameters) == pytest.approx([1, 0], abs=1e-6)
 
 
+@pytest.mark.parametrize("n_starts", [1, None])
+def test_a_standard_deviation_leaves_zero_when_that_becomes_a_saddle(n_starts):
+    def loglik(p):
+        return -0.5 * p[0] ** 2 - 0.5 * (p[1] ** 2 + 1 - p[0]) ** 2
+
+    result = sq.profile_likelihood(loglik, [0, 1], bounds={1: (0, None)}, n_starts=n_starts)
+    exact = -0.5 * (result.grid**2 + np.maximum(1 - result.grid, 0) ** 2)
+    assert result.profile == pytest.approx(exact, abs=1e-7)
+
+
 def test_fiellers_ratio_has_two_open_pieces():
     result = sq.profile_likelihood(
         lambda p: -0.5 * ((p[0] - 3) ** 2 + (p[1] - 1) ** 2),

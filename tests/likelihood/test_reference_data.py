@@ -62,6 +62,7 @@ def test_the_slovenian_models(shared, expected, model):
     assert theta.loglik == close(case["loglik"])
     assert theta.interval == close(case["ci95_theta"])
     assert theta.attained
+    assert theta.fit.standard_errors == pytest.approx(list(case["se"].values()), rel=1e-2)
     if "psi_name" in case:
         psi = sq.profile_likelihood(loglik, start, interest=case["psi_name"], grid=0, n_starts=1)
         assert psi.interval == close(case["ci95_psi"])

@@ -181,7 +181,10 @@ class _Ascent:
         return there <= 2 * noise or gain > 5 * there
 
     def _last_step(self, step: Step, noise: float) -> None:
-        if step.gain > (1e-20 if self.tolerance <= TIGHT else 1e-14) or step.direction[step.push != 0].any():
+        if (
+            step.gain > (1e-20 if self.tolerance <= TIGHT else 1e-14)
+            or step.direction[step.push != 0].any()
+        ):
             z, value = self._trial(step.direction)
             if value >= self.value - 2 * noise and self._is_real(
                 z, value, value - self.value, noise

@@ -18,7 +18,7 @@ from .differences import measure_curvature, slope
 from .problem import Active, Problem, Saturation, Solution
 from .rescue import along_walls, direct_search
 from .steps import split_directions
-from .types import Floats
+from .types import Floats, Mask
 
 
 def margin(problem: Problem, solution: Solution) -> float:
@@ -39,12 +39,20 @@ def conclude(problem: Problem, solution: Solution, thorough: bool = False) -> So
         elif problem.is_saturated(solution.x):
             return _at_saturation(problem, solution, saturation)
     needs_look = thorough or not solution.converged or solution.n_steps > 5
+    needs_look = needs_look or bool(_barely_held(problem, solution).any())
     if needs_look and solution.smooth and problem.free.size and solution.value < 1e30:
         solution = examine(problem, solution)
     if not solution.converged:
         solution = direct_search(problem, solution)
     _mark_open_bounds(problem, solution)
     return solution
+
+
+def _barely_held(problem: Problem, solution: Solution) -> Mask:
+    """Parameters on a bound with no slope, like a standard deviation of zero: perhaps a saddle."""
+    z, unit = solution.x[problem.free], problem.unit
+    is_on_bound = np.minimum(z - problem.low, problem.high - z) < 1e-3 * unit
+    return is_on_bound & (np.abs(solution.push) * unit < 1e-3) if is_on_bound.any() else is_on_bound
 
 
 def _at_saturation(problem: Problem, solution: Solution, saturation: Saturation) -> Solution:
@@ -112,9 +120,13 @@ def examine(problem: Problem, solution: Solution, central: bool = False) -> Solu
             break
         central = central or not has_moved
     if shape.weak:
-        solution = _pull_and_release(problem, solution)
+        solution, is_quadratic = _pull_and_release(problem, solution)
         if solution.converged:
             solution.flat = _flat_parameters(problem, solution, shape.weak)
+            # In a bent valley the probes mislead, although the maximum is an ordinary one.
+            is_unmoved = abs(solution.value - value) < margin(problem, solution)
+            if is_quadratic and is_unmoved and not solution.flat:
+                solution.information = information
     elif solution.converged:
         solution.information = information
     solution.examined, solution.n_steps = True, n_steps
@@ -126,7 +138,8 @@ def _probe(problem: Problem, solution: Solution, information: Floats) -> _Shape:
     z, value = solution.x[problem.free], solution.value
     noise = problem.noise(z, value)
     units = np.diag(problem.unit)
-    normals = problem.normals(z, solution.multipliers, solution.push)
+    push = np.where(_barely_held(problem, solution), 0.0, solution.push)
+    normals = problem.normals(z, solution.multipliers, push)
     basis = units @ split_directions(normals, units)[1]
     curvatures, vectors = np.linalg.eigh(basis.T @ information @ basis)
     size = max(0.02, 30 * math.sqrt(noise))
@@ -156,7 +169,9 @@ def _probe(problem: Problem, solution: Solution, information: Floats) -> _Shape:
     return shape
 
 
-def _pull_and_release(problem: Problem, solution: Solution) -> Solution:
+def _pull_and_release(problem: Problem, solution: Solution) -> tuple[Solution, bool]:
+    """The better solution with what diverges, and whether it responded as a quadratic would."""
+
     def span_of(stage: Solution) -> Floats:
         return np.maximum(np.abs(stage.x[problem.free] - problem.anchor), 10 * problem.unit)
 
@@ -176,7 +191,7 @@ def _pull_and_release(problem: Problem, solution: Solution) -> Solution:
     near, nearer = light.x[problem.free], lighter.x[problem.free]
     equal = margin(problem, solution)
     if released.value < solution.value - 100 * equal:  # the pull has led into another basin
-        return solution
+        return solution, False
     is_as_good = released.converged and released.value > solution.value - equal
     best = released if is_as_good or released.value > solution.value + equal else solution
     best = replace(best, approach=(light.x, lighter.x), curvature=light.curvature)
@@ -187,7 +202,7 @@ def _pull_and_release(problem: Problem, solution: Solution) -> Solution:
             if sign := runs_away(near[k], nearer[k], released.x[i], span[k]):
                 best.diverging[int(i)] = float(problem.high[k] if sign > 0 else problem.low[k])
         best.diverging = {i: limit for i, limit in best.diverging.items() if math.isinf(limit)}
-    return best
+    return best, gap > equal and smaller_gap < 1e-3 * gap
 
 
 def runs_away(near: float, nearer: float, last: float, span: float) -> int:
@@ -203,13 +218,14 @@ def _flat_parameters(problem: Problem, solution: Solution, weak: list[Floats]) -
         return ()
     z = solution.x[problem.free]
     direction = np.sqrt(np.arange(1.0, len(weak) + 1)) @ np.array(weak)
-    direction /= np.linalg.norm(direction / problem.unit)
+    size = np.maximum(problem.unit, 0.2 * np.abs(z - problem.anchor))
+    direction /= np.linalg.norm(direction / size)
     for step in (direction, -direction):
         start = problem.restore(z + step)
         if start is None or not math.isfinite(value := problem.value(start)):
             continue
         other = ascend(problem, start, value, replace(solution, curvature=None), TIGHT)
-        moved = np.abs(other.x[problem.free] - z) / problem.unit
+        moved = np.abs(other.x[problem.free] - z) / size
         if other.value > solution.value - margin(problem, solution) and moved.max() > 0.1:
             return tuple(int(i) for i in problem.free[moved > 0.01 * moved.max()])
     return ()

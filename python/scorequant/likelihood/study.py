@@ -175,9 +175,11 @@ class Study:
                 limits.append(min(max(limit, -size), size))
             else:
                 limits.append(end.sample.value if end.kind == "failed" else end.value)
-        margin = widen * (limits[1] - limits[0]) / 2
-        low = limits[0] - margin * (self.ends[0][0].kind == "crossing")
-        high = limits[1] + margin * (self.ends[-1][1].kind == "crossing")
+        low, high = limits
+        if self.ends[0][0].kind == "crossing":
+            low -= widen * (min(limits[1], self.ends[0][1].value) - limits[0]) / 2
+        if self.ends[-1][1].kind == "crossing":
+            high += widen * (limits[1] - max(limits[0], self.ends[-1][0].value)) / 2
         low, high = max(low, self.interest.low), min(high, self.interest.high)
         knots = np.asarray(self.scale.report([low, high]), dtype=np.float64)
         shares = np.array([0.0, 1.0])
