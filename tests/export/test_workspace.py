@@ -186,3 +186,15 @@ def test_histograms_equal_those_filled_event_by_event():
 def test_a_missing_process_label_is_refused(process):
     with pytest.raises(sq.ScoreQuantError, match="row 1"):
         sq.export.fill_templates([-1.0, 1.0, 2.0], [0, 1, 1], process=process)
+
+
+@pytest.mark.parametrize("name", ["nlo_drellyan", "atlas_htautau", "rand_visits", "cms_zmumu"])
+def test_real_tables_with_every_nuisance_free(shared, name):
+    table = np.load(shared / "data" / "scores" / f"{name}.npz")
+    scores = table["scores"]
+    weights = table.get("weights", np.ones(len(scores)))
+    labels = sq.optimize_partition(scores, n_bins=12, weights=np.abs(weights)).labels
+    criterion = sq.ProfiledDOptimality(table["interest"], mc_uncertainty=True)
+    report = sq.information_report(scores, labels, weights=weights, criterion=criterion)
+    found = fisher_sigma(report.to_pyhf(), f"column_{report.interest[0]}")
+    assert found == pytest.approx(report.sigma[0], rel=1e-6)

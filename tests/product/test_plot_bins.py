@@ -1,8 +1,5 @@
-import io
-
 import numpy as np
 import pytest
-from matplotlib.figure import Figure
 
 import scorequant as sq
 from search_events import NAMES, cut, simulate
@@ -11,16 +8,6 @@ PRIOR = dict.fromkeys(range(1, 5), 1)
 CRITERION = sq.ProfiledDOptimality(0, PRIOR)
 SAMPLE, X, PROCESS = simulate(negative_share=0.1)
 REPORT = sq.information_report(SAMPLE, cut(X), criterion=CRITERION)
-
-
-@pytest.fixture
-def ax():
-    """Axes that must still render, with every label inside the figure, after the test."""
-    figure = Figure(layout="constrained")
-    yield figure.subplots()
-    figure.savefig(io.BytesIO(), format="png")
-    box = figure.get_tightbbox()
-    assert min(box.x0, box.y0) >= 0 and box.x1 <= 6.4 and box.y1 <= 4.8
 
 
 def test_cells_draws_every_row_of_a_small_table(ax):

@@ -2,11 +2,15 @@
 
 from .bins import cells, efficient_score, yields
 from .information import impacts, retention, retention_by_direction
+from .likelihood import contour, nuisance_paths, profile
 
 __all__ = [
     "cells",
+    "contour",
     "efficient_score",
     "impacts",
+    "nuisance_paths",
+    "profile",
     "retention",
     "retention_by_direction",
     "yields",
