@@ -45,7 +45,15 @@ impl Geometry {
         let suspects = match &fit.suspects {
             Some(suspects) => suspects,
             None => {
-                &Scan::new(rows, &fit.labels, cells, criterion.metric(inverse), runtime)?.suspects
+                &Scan::new(
+                    rows,
+                    &fit.labels,
+                    &cells.masses,
+                    &means,
+                    criterion.metric(inverse),
+                    runtime,
+                )?
+                .suspects
             }
         };
         let metric = criterion.metric(inverse);
@@ -53,7 +61,7 @@ impl Geometry {
             means.times(&metric.transposed()),
             vec![0.0; rows.dimension()],
         );
-        for &(row, _) in suspects {
+        for row in suspects.iter().map(|suspect| suspect.row) {
             runtime.check()?;
             let (weight, own) = (
                 rows.read(row as usize, &mut point),

@@ -84,6 +84,13 @@ impl Matrix {
         product
     }
 
+    /// `self·otherᵀ`.
+    pub fn times_transposed(&self, other: &Self) -> Self {
+        Self::from_fn(self.height, other.height, |row, column| {
+            dot(&self[row], &other[column])
+        })
+    }
+
     /// `selfᵀ self`.
     pub fn gram(&self) -> Self {
         self.transposed().times(self)

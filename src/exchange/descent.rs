@@ -2,7 +2,7 @@
 
 use super::criterion::{Criterion, Evaluation};
 use super::moves::State;
-use super::scan::Scan;
+use super::scan::{Scan, Suspect};
 use crate::cells::Cells;
 use crate::error::Result;
 use crate::kernels::{DOMINANT, Label, squared_norms};
@@ -33,7 +33,7 @@ pub struct Fit {
     pub scans: usize,
     pub moves: usize,
     /// If a pass over all rows found no move that gains: the rows that it could not screen out.
-    pub suspects: Option<Vec<(u32, Label)>>,
+    pub suspects: Option<Vec<Suspect>>,
 }
 
 impl Fit {
@@ -84,13 +84,14 @@ pub fn descend(
     }
 
     let (mut history, mut scans, mut suspects) = (vec![state.evaluation.value], 0, None);
+    let mut trail = None;
     let least_gain = budget.min_gain * criterion.interests() as f64;
     while scans < budget.max_scans && state.evaluation.value.is_finite() {
-        let (before, scan) = (state.evaluation.value, state.scan(rows, &labels)?);
+        let before = state.evaluation.value;
         scans += 1;
-        let moved = state.step(rows, &mut labels, &scan)?;
+        let (scan, moved) = state.step(rows, &mut labels, &mut trail)?;
         if moved > 0 {
-            state.zoom(rows, &mut labels, scan, moved)?;
+            state.zoom(rows, &mut labels, scan, moved, &mut trail)?;
         } else if state.move_dominant(rows, &mut labels)? == 0 {
             suspects = Some(scan.suspects);
             break;
@@ -106,6 +107,18 @@ pub fn descend(
         if least_gain > 0.0 && state.evaluation.value - before < least_gain {
             break;
         }
+    }
+    if tune!("DEBUG", 0.0) > 0.0 && rows.len() as f64 > tune!("DEBUG", 0.0) {
+        eprintln!(
+            "rows {} scans {} moves {} value {:.6} -> {:.6} total scanned {:?} in {:?}",
+            rows.len(),
+            scans,
+            state.moves,
+            history[0],
+            state.evaluation.value,
+            super::moves::SCANNED,
+            super::moves::SCANS
+        );
     }
     let State {
         cells,
@@ -126,16 +139,27 @@ pub fn descend(
 
 impl State<'_> {
     /// Late passes move only rows near a boundary, so work on those alone for a while.
-    fn zoom(&mut self, rows: &Rows, labels: &mut [Label], scan: Scan, moved: usize) -> Result<()> {
+    fn zoom(
+        &mut self,
+        rows: &Rows,
+        labels: &mut [Label],
+        scan: Scan,
+        moved: usize,
+        trail: &mut Option<crate::matrix::Matrix>,
+    ) -> Result<()> {
         let count = (rows.len() / tune!("SHRINK", 6.0) as usize)
-            .max(tune!("SPREAD", 12.0) as usize * moved)
+            .max(tune!("SPREAD", 30.0) as usize * moved)
             .max(2 * scan.suspects.len());
-        if rows.len() < SMALLEST_PARENT || count as f64 > rows.len() as f64 * tune!("MAXSHARE", 0.4)
+        if rows.len() < tune!("PARENT", 512.0) as usize
+            || count as f64 > rows.len() as f64 * tune!("MAXSHARE", 0.25)
         {
             return Ok(());
         }
         let picked = scan.closest(count);
         drop(scan);
+        if tune!("KEEP", 0.0) == 0.0 {
+            *trail = None;
+        }
         if picked.len() > rows.len() * 3 / 4 {
             return Ok(());
         }
@@ -148,7 +172,7 @@ impl State<'_> {
         self.settle(
             &near,
             &mut near_labels,
-            moved / tune!("GOAL", 8.0) as usize,
+            (moved as f64 / tune!("GOAL", 3.0)) as usize,
             MAX_INNER_SCANS,
         )?;
         picked
@@ -166,13 +190,13 @@ impl State<'_> {
         goal: usize,
         max_scans: usize,
     ) -> Result<()> {
+        let mut trail = None;
         for _ in 0..max_scans {
-            let scan = self.scan(rows, labels)?;
-            let moved = self.step(rows, labels, &scan)?;
+            let (scan, moved) = self.step(rows, labels, &mut trail)?;
             if moved <= goal {
                 break;
             }
-            self.zoom(rows, labels, scan, moved)?;
+            self.zoom(rows, labels, scan, moved, &mut trail)?;
         }
         Ok(())
     }

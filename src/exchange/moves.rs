@@ -1,11 +1,11 @@
 //! The steps of the exchange. Each one raises the criterion or changes nothing.
 
 use super::criterion::{Criterion, Evaluation, Term, VALUE_TOLERANCE, Verdict};
-use super::scan::Scan;
+use super::scan::{Scan, Suspect};
 use crate::cells::Cells;
 use crate::error::Result;
 use crate::kernels::{DOMINANT, Label};
-use crate::matrix::squared_distance;
+use crate::matrix::{Matrix, add_scaled, scale, squared_distance};
 use crate::runtime::Runtime;
 use crate::table::Rows;
 
@@ -27,22 +27,56 @@ fn can_leave(cells: &Cells, cell: usize, weight: f64) -> bool {
 }
 
 impl State<'_> {
-    pub fn scan(&self, rows: &Rows, labels: &[Label]) -> Result<Scan> {
+    fn scan(&self, rows: &Rows, labels: &[Label], means: &Matrix) -> Result<Scan> {
         let metric = self.criterion.metric(&self.evaluation.factor.inverse);
-        Scan::new(rows, labels, &self.cells, metric, self.runtime)
+        SCANNED.fetch_add(rows.len(), std::sync::atomic::Ordering::Relaxed);
+        SCANS.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        Scan::new(
+            rows,
+            labels,
+            &self.cells.masses,
+            means,
+            metric,
+            self.runtime,
+        )
     }
 
-    /// Moves suspects and says how many. None move only if no single move of these rows gains.
-    pub fn step(&mut self, rows: &Rows, labels: &mut [Label], scan: &Scan) -> Result<usize> {
-        let mut moved = 0;
-        if scan.suspects.len() >= SMALLEST_BATCH {
-            moved = self.batch(rows, labels, scan);
+    /// Scans, moves suspects and says how many. None move only if no single move of these rows
+    /// gains. `trail` holds the means before the last batch: where the criterion is flat they
+    /// drift steadily, and a batch aimed ahead of them saves many passes.
+    pub fn step(
+        &mut self,
+        rows: &Rows,
+        labels: &mut [Label],
+        trail: &mut Option<Matrix>,
+    ) -> Result<(Scan, usize)> {
+        let means = self.cells.means();
+        let momentum = crate::tune!("MOMENTUM", 0.9);
+        let mut aimed = None;
+        if let Some(mut ahead) = trail.take()
+            && momentum > 0.0
+        {
+            scale(ahead.entries_mut(), -momentum);
+            add_scaled(ahead.entries_mut(), 1.0 + momentum, means.entries());
+            let scan = self.scan(rows, labels, &ahead)?;
+            let moved = self.batch(rows, labels, &scan);
+            aimed = (moved > 0).then_some((scan, moved));
         }
+        let (scan, mut moved) = match aimed {
+            Some(aimed) => aimed,
+            None => {
+                let scan = self.scan(rows, labels, &means)?;
+                let moved = self.batch(rows, labels, &scan);
+                (scan, moved)
+            }
+        };
+        *trail = (moved as f64 >= crate::tune!("TRAIL", 0.5) * self.cells.bins() as f64)
+            .then_some(means);
         if moved == 0 {
-            moved = self.singles(rows, labels, scan)?;
+            moved = self.singles(rows, labels, &scan)?;
         }
         self.moves += moved;
-        Ok(moved)
+        Ok((scan, moved))
     }
 
     /// Takes these cells if they are better.
@@ -62,14 +96,17 @@ impl State<'_> {
 
     /// Moves all suspects at once. That can lower the criterion, so it is checked.
     fn batch(&mut self, rows: &Rows, labels: &mut [Label], scan: &Scan) -> usize {
+        if scan.suspects.len() < crate::tune!("BATCH", 4.0) as usize {
+            return 0;
+        }
         let (mut cells, mut point) = (self.cells.clone(), vec![0.0; rows.dimension()]);
         let mut moves = scan.suspects.clone();
-        moves.retain(|&(row, rival)| {
+        moves.retain(|&Suspect { row, rival, clear }| {
             let (weight, own) = (
                 rows.read(row as usize, &mut point),
                 usize::from(labels[row as usize]),
             );
-            let free = can_leave(&cells, own, weight);
+            let free = clear && can_leave(&cells, own, weight);
             if free {
                 cells.relocate(&point, weight, own, rival.into());
             }
@@ -80,7 +117,7 @@ impl State<'_> {
         }
         moves
             .iter()
-            .for_each(|&(row, rival)| labels[row as usize] = rival);
+            .for_each(|&Suspect { row, rival, .. }| labels[row as usize] = rival);
         moves.len()
     }
 
@@ -88,8 +125,8 @@ impl State<'_> {
     fn singles(&mut self, rows: &Rows, labels: &mut [Label], scan: &Scan) -> Result<usize> {
         let mut point = vec![0.0; rows.dimension()];
         let mut terms = [Term::new(point.len()), Term::new(point.len())];
-        let (mut moved, mut stale) = (0, false);
-        for &(row, rival) in &scan.suspects {
+        let (mut moved, mut stale, masses) = (0, false, self.cells.masses.clone());
+        for &Suspect { row, rival, .. } in &scan.suspects {
             self.runtime.check()?;
             let (weight, own) = (
                 rows.read(row as usize, &mut point),
@@ -102,7 +139,7 @@ impl State<'_> {
             let thorough = moved == 0;
             let others = std::iter::once_with(|| {
                 if thorough {
-                    other_targets(scan, &point, weight, own, rival.into())
+                    other_targets(scan, &masses, &point, weight, own, rival.into())
                 } else {
                     vec![]
                 }
@@ -197,15 +234,22 @@ impl State<'_> {
 }
 
 /// The cells besides the rival that pass the screen for this row.
-fn other_targets(scan: &Scan, point: &[f64], weight: f64, own: usize, rival: usize) -> Vec<usize> {
-    let projected = scan.metric.matrix.apply(point);
-    let targets = &scan.targets;
+fn other_targets(
+    scan: &Scan,
+    masses: &[f64],
+    point: &[f64],
+    weight: f64,
+    own: usize,
+    rival: usize,
+) -> Vec<usize> {
+    let projected = scan.metric.apply(point);
     let cost = |cell: usize, weight: f64| {
-        squared_distance(&projected, &targets.centres[cell])
-            / (1.0 + weight * targets.inverse_masses[cell])
+        squared_distance(&projected, &scan.centres[cell]) / (1.0 + weight / masses[cell])
     };
     let stay = cost(own, -weight);
-    (0..targets.centres.height())
+    (0..scan.centres.height())
         .filter(|&cell| cell != own && cell != rival && cost(cell, weight) < stay)
         .collect()
 }
+pub static SCANNED: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+pub static SCANS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);

@@ -2,9 +2,8 @@
 
 use rayon::prelude::*;
 
-use crate::cells::Cells;
 use crate::error::Result;
-use crate::kernels::{BLOCK, Column, Label, Targets, best_form, screen, transform};
+use crate::kernels::{BLOCK, Label, Margins, Single, Targets, best_form, screen};
 use crate::matrix::{Affine, Matrix};
 use crate::rule::nearest_forms;
 use crate::runtime::Runtime;
@@ -14,38 +13,48 @@ const MARGIN_SAMPLE: usize = 256;
 
 /// Blocks in a parallel task: about fifty microseconds of work. No sum depends on it.
 fn blocks_per_task(bins: usize, dimension: usize) -> usize {
-    (8192 / ((bins + dimension) * (dimension + 3))).max(1)
+    (24576 / ((bins + dimension) * (dimension + 4))).max(1)
+}
+
+/// A row whose move may gain.
+#[derive(Clone, Copy, Debug)]
+pub struct Suspect {
+    pub row: u32,
+    /// Its best other cell.
+    pub rival: Label,
+    /// Whether it passes the screen by more than rounding.
+    pub clear: bool,
 }
 
 pub struct Scan {
-    pub metric: Affine,
-    pub targets: Targets,
-    /// The only rows whose move can gain, each with its best other cell.
-    pub suspects: Vec<(u32, Label)>,
+    pub metric: Matrix,
+    pub centres: Matrix,
+    /// No other row's move can gain.
+    pub suspects: Vec<Suspect>,
     margins: Vec<[f32; BLOCK]>,
     len: usize,
 }
 
 impl Scan {
+    /// `means` are those of the cells, or a guess at where they are heading.
     pub fn new(
         rows: &Rows,
         labels: &[Label],
-        cells: &Cells,
+        masses: &[f64],
+        means: &Matrix,
         metric: Matrix,
         runtime: &Runtime,
     ) -> Result<Self> {
-        let targets = Targets {
-            centres: cells.means().times(&metric.transposed()),
-            inverse_masses: cells.masses.iter().map(|mass| mass.recip()).collect(),
-        };
-        let metric = Affine::linear(metric);
+        let centres = means.times_transposed(&metric);
+        let targets = Targets::new(&metric, &centres, masses);
         let mut margins = vec![[0.0; BLOCK]; rows.len().div_ceil(BLOCK)];
-        let size = blocks_per_task(cells.bins(), rows.dimension());
-        let parts = runtime.map(
+        let size = blocks_per_task(masses.len(), rows.dimension());
+        let mut parts = runtime.map(
             margins.par_chunks_mut(size).enumerate(),
             |(task, margins)| {
-                let mut projected = Column::zeros(metric.offset.len());
-                let (mut own, mut rivals, mut suspects) = ([0; BLOCK], [0; BLOCK], vec![]);
+                let mut scratch = vec![Single::default(); metric.height()];
+                let (mut own, mut found, mut suspects) =
+                    ([0; BLOCK], Margins::default(), Vec::with_capacity(64));
                 for (margins, (range, columns, weights)) in margins
                     .iter_mut()
                     .zip(rows.blocks(task * size * BLOCK..rows.len()))
@@ -54,21 +63,33 @@ impl Scan {
                         Some(whole) => own = *whole,
                         None => own[..range.len()].copy_from_slice(&labels[range.clone()]),
                     }
-                    transform(&metric, columns, &mut projected);
-                    screen(&targets, &projected, weights, &own, &mut rivals, margins);
-                    margins[range.len()..].fill(f32::INFINITY);
-                    suspects.extend(
-                        lanes_below(margins, 0.0)
-                            .map(|lane| ((range.start + lane) as u32, rivals[lane])),
-                    );
+                    screen(&targets, columns, weights, &own, &mut scratch, &mut found);
+                    if range.len() < BLOCK {
+                        found.least[range.len()..].fill(f32::INFINITY);
+                    }
+                    *margins = found.least.0;
+                    for lane in lanes_below(margins, 0.0) {
+                        let (row, rival) =
+                            ((range.start + lane) as u32, found.rivals[lane] as Label);
+                        suspects.push(Suspect {
+                            row,
+                            rival,
+                            clear: found.most[lane] < 0.0,
+                        });
+                    }
                 }
                 suspects
             },
         )?;
+        let suspects = if parts.len() == 1 {
+            parts.remove(0)
+        } else {
+            parts.concat()
+        };
         Ok(Self {
             metric,
-            targets,
-            suspects: parts.concat(),
+            centres,
+            suspects,
             margins,
             len: rows.len(),
         })
@@ -112,13 +133,13 @@ pub fn nearest(
     metric: &Matrix,
     runtime: &Runtime,
 ) -> Result<Vec<Label>> {
-    let projected = nearest_forms(points.times(&metric.transposed()));
+    let projected = nearest_forms(points.times_transposed(metric));
     let forms = Affine {
         matrix: projected.matrix.times(metric),
         offset: projected.offset,
     };
     let mut labels = vec![[0; BLOCK]; rows.len().div_ceil(BLOCK)];
-    let size = 4 * blocks_per_task(points.height(), rows.dimension());
+    let size = 2 * blocks_per_task(points.height(), rows.dimension());
     runtime.map(labels.par_chunks_mut(size).enumerate(), |(task, labels)| {
         for (labels, (_, columns, _)) in labels
             .iter_mut()

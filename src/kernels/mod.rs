@@ -4,6 +4,7 @@
 
 mod assign;
 mod linear;
+mod screen;
 #[cfg(test)]
 mod tests;
 
@@ -12,8 +13,9 @@ use std::sync::LazyLock;
 
 use pulp::{Arch, Simd, WithSimd};
 
-pub use assign::{Targets, below, best_form, screen};
+pub use assign::best_form;
 pub use linear::{absorb, residuals, squared_norms, transform};
+pub use screen::{Margins, Single, Targets, below, screen};
 
 /// Rows in a block.
 pub const BLOCK: usize = 32;

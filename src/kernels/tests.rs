@@ -2,7 +2,8 @@
 
 use proptest::prelude::*;
 
-use super::assign::{BestForm, Screen};
+use super::assign::BestForm;
+use super::screen::Screen;
 use super::*;
 use crate::matrix::{Affine, Matrix, argmax, dot, squared_distance};
 
@@ -43,26 +44,33 @@ proptest! {
     fn the_screen_weighs_both_distances((rows, centres) in rows_and_cells()) {
         let cells = centres.height();
         let masses: Vec<f64> = (0..cells).map(|cell| 3.0 + cell as f64).collect();
-        let targets = Targets { centres, inverse_masses: masses.iter().map(|mass| mass.recip()).collect() };
+        let metric = Matrix::identity(rows.width());
+        let targets = Targets::new(&metric, &centres, &masses);
         let weights = Column::from_fn(|lane| 0.1 + lane as f64 / 16.0);
         let labels = std::array::from_fn(|lane| (lane % cells) as Label);
+        let mut by_level = vec![];
         for (_, arch) in levels() {
-            let (mut rivals, mut margins) = ([0; BLOCK], [0.0; BLOCK]);
+            let (mut found, mut scratch) = (Margins::default(), vec![Single::default(); rows.width()]);
             arch.dispatch(Screen {
                 targets: &targets, rows: &block(&rows), weights: &weights, labels: &labels,
-                rivals: &mut rivals, margins: &mut margins,
+                projected: &mut scratch, found: &mut found,
             });
             for lane in 0..BLOCK {
-                let (own, rival) = (lane % cells, usize::from(rivals[lane]));
+                let own = lane % cells;
                 let cost = |cell: usize, weight: f64| {
-                    squared_distance(&rows[lane], &targets.centres[cell]) / (1.0 + weight / masses[cell])
+                    squared_distance(&rows[lane], &centres[cell]) / (1.0 + weight / masses[cell])
                 };
-                let gains = |cell: usize| cell != own && cost(cell, weights[lane]) < cost(own, -weights[lane]);
-                prop_assert_ne!(own, rival);
-                prop_assert_eq!(margins[lane] < 0.0, (0..cells).any(gains));
-                prop_assert_eq!(margins[lane] < 0.0, gains(rival));
+                let margin = |cell: usize| cost(cell, weights[lane]) / cost(own, -weights[lane]) - 1.0;
+                let least = (0..cells).filter(|&cell| cell != own).map(margin).fold(f64::MAX, f64::min);
+                let rival = margin(found.rivals[lane] as usize);
+                prop_assert!(least >= 0.0 || found.least[lane] < 0.0);
+                prop_assert!(rival < 0.0 || found.most[lane] >= 0.0);
+                prop_assert!(least < 0.01 || found.least[lane] > 0.0);
+                prop_assert!(rival > -0.01 || found.most[lane] < 0.0);
             }
+            by_level.push((found.least.0, found.rivals));
         }
+        prop_assert!(by_level.iter().all(|found| *found == by_level[0]));
     }
 
     #[test]

@@ -149,9 +149,9 @@ impl Units {
         vectorized(
             #[inline(always)]
             || {
-                weights
-                    .iter_mut()
-                    .for_each(|weight| *weight *= self.weight_scale);
+                for weight in weights.iter_mut() {
+                    *weight *= self.weight_scale;
+                }
                 for ((column, &scale), &centre) in
                     block.iter_mut().zip(&self.scales).zip(&self.centre)
                 {
@@ -209,7 +209,9 @@ impl Moments {
                     || {
                         let roots = Column::from_fn(|lane| weights[lane].abs().sqrt());
                         for column in &mut block[1..] {
-                            (0..BLOCK).for_each(|lane| column[lane] *= roots[lane]);
+                            for lane in 0..BLOCK {
+                                column[lane] *= roots[lane];
+                            }
                         }
                         block[0] = roots;
                         weights
