@@ -140,11 +140,17 @@ impl Search<'_> {
         }
     }
 
-    /// Best first, without repeats.
+    /// The best few fits, best first, no two of them alike.
     fn ranked(&self, mut fits: Vec<Fit>) -> Vec<Fit> {
         fits.sort_by(|left, right| right.value().total_cmp(&left.value()));
-        fits.dedup_by(|worse, better| better.value() - worse.value() < 1e-11);
-        fits
+        let mut kept: Vec<(Fit, Outline)> = vec![];
+        for fit in fits {
+            if kept.len() < tune!("PROMOTE", 6.0) as usize && !kept.iter().any(|(_, outline)| outline.matches(&fit)) {
+                let outline = Outline::new(&fit, self.criterion);
+                kept.push((fit, outline));
+            }
+        }
+        kept.into_iter().map(|(fit, _)| fit).collect()
     }
 
     /// Local optima from seeded starts, and from jumps out of the best of them.
@@ -170,7 +176,6 @@ impl Search<'_> {
             })?;
             fits.extend(found.into_iter().collect::<Result<Vec<_>>>()?);
             fits = self.ranked(fits);
-            fits.truncate(tune!("PROMOTE", 6.0) as usize);
         }
         let chains = fits.len().min(tune!("CHAINS", 2.0) as usize);
         let improved = runtime.map(fits[..chains].par_iter().enumerate(), |(chain, fit)| {
@@ -211,8 +216,8 @@ impl Search<'_> {
                 jumps = Jumps::new(rows, &fit, self.criterion);
             }
             fits.push(fit);
-            fits = self.ranked(fits);
-            fits.truncate(3);
+            fits.sort_by(|left, right| right.value().total_cmp(&left.value()));
+            fits.truncate(32);
         }
         Ok(fits)
     }
@@ -270,4 +275,37 @@ impl Search<'_> {
             ..fit
         })
     }
+}
+
+/// Where a fit's cells lie, to tell whether another fit is in the same basin.
+struct Outline {
+    metric: Matrix,
+    centres: Matrix,
+    masses: Vec<f64>,
+    reach: f64,
+}
+
+impl Outline {
+    fn new(fit: &Fit, criterion: &Criterion) -> Self {
+        let metric = criterion.metric(&fit.evaluation.factor.inverse);
+        let (centres, masses) = (fit.cells.means().times_transposed(&metric), fit.cells.masses.clone());
+        let spacing = |cell: usize| {
+            let others = centres.rows().enumerate().filter(|&(other, _)| other != cell);
+            masses[cell] * least_distance(&centres[cell], others.map(|(_, centre)| centre))
+        };
+        let reach = tune!("ALIKE", 0.01) * (0..masses.len()).map(spacing).sum::<f64>();
+        Self { metric, centres, masses, reach }
+    }
+
+    fn matches(&self, fit: &Fit) -> bool {
+        let (others, mut shift) = (fit.cells.means().times_transposed(&self.metric), 0.0);
+        self.centres.rows().zip(&self.masses).all(|(centre, mass)| {
+            shift += mass * least_distance(centre, others.rows());
+            shift <= self.reach
+        })
+    }
+}
+
+fn least_distance<'a>(point: &[f64], others: impl Iterator<Item = &'a [f64]>) -> f64 {
+    others.map(|other| crate::matrix::squared_distance(point, other)).fold(f64::MAX, f64::min)
 }
