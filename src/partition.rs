@@ -1,7 +1,7 @@
 //! The main job: the best labels for the rows at hand, with everything that is said about them.
 
 use crate::error::Result;
-use crate::exchange::{Criterion, Effort, Fit, descend, search};
+use crate::exchange::{Criterion, Effort, Fit, TINY_TABLE, descend, search};
 use crate::factor::{Factor, RANK_TOLERANCE};
 use crate::geometry::Geometry;
 use crate::kernels::Label;
@@ -12,12 +12,11 @@ use crate::rule::Rule;
 use crate::runtime::Runtime;
 use crate::table::{Basis, Model, Sample, Table};
 use crate::tilt::{Probe, Slicer, tilted};
-use crate::tune;
 
 /// Scores count as centred when their mean is below this many standard deviations.
 const CENTRED: f64 = 1e-6;
-/// Up to this many rows, a search for the very optimum costs next to nothing.
-const TINY_TABLE: usize = 64;
+/// A fit this near its ceiling needs no search.
+const GOOD_GAP: f64 = 1e-3;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
@@ -111,6 +110,7 @@ pub fn optimize(
     let order = number_by_first_appearance(&mut labels, bins);
 
     let report = Report::of(sample, &basis, &labels, bins, runtime)?;
+    require!(report.binned.objective.is_finite(), "{}", too_few());
     let (objective, shift) = (report.binned.objective, basis.unbinned_objective());
     let mut history: Vec<f64> = fit.history[..fit.history.len() - 1]
         .iter()
@@ -242,10 +242,11 @@ fn solve(
     runtime: &Runtime,
 ) -> Result<Fit> {
     let rows = &table.rows;
+    // Even the optimum falls short of the ceiling by about one row's share.
     let slack = if rows.len() <= TINY_TABLE {
         1e-10
     } else {
-        tune!("GOODGAP", 1e-3)
+        GOOD_GAP.max(2.0 / rows.len() as f64)
     };
     let mut restart = |restart: u32| {
         let effort = Effort {
@@ -275,7 +276,7 @@ fn solve(
     let mut best = restart(0)?;
     for index in 1..config.solver_restarts {
         let fit = restart(index)?;
-        if fit.value() > best.value() {
+        if fit.beats(&best) {
             best = fit;
         }
     }

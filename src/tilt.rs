@@ -14,7 +14,6 @@ use crate::kernels::{BLOCK, Column, Label, transform};
 use crate::matrix::{Affine, Matrix, add_scaled, dot};
 use crate::runtime::{CHUNK, Runtime};
 use crate::table::Rows;
-use crate::tune;
 
 const MAX_PROGRAMS: usize = 24;
 /// The search stops when the ceiling cannot fall by more than this.
@@ -139,8 +138,7 @@ pub fn tilted(
     let (mut best_value, mut best_labels) = (lowest.value, std::mem::take(&mut lowest.labels));
     let (mut inverse_curvature, mut length) = (Matrix::identity(nuisances), 1.0);
     // The criterion cannot tell tilts apart that move less than a row.
-    let resolution =
-        (tune!("TILTRES", 0.01) / rows.len() as f64).min(CLOSE * tune!("TILTCAP", 100.0));
+    let resolution = (0.01 / rows.len() as f64).min(1e-4);
     for _ in 1..MAX_PROGRAMS {
         let mut step = inverse_curvature.apply(&lowest.slope);
         crate::matrix::scale(&mut step, -length);

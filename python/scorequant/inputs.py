@@ -1,5 +1,6 @@
 """A table of scores with everything that goes with its rows."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +36,8 @@ class ScoreSample:
     names: Names | None
     derivatives: NDArray[Any] | None
     background: NDArray[np.bool_] | None
+    # The scores and weights as they came, for the certificates, which must not round them.
+    _given: tuple[Any, Any]
 
     def __init__(
         self,
@@ -45,6 +48,7 @@ class ScoreSample:
         derivatives: Any = None,
         background: Any = None,
     ) -> None:
+        given = (scores, weights)
         scores, own_names = read_matrix(scores, "data (the scores)")
         n_rows, n_columns = scores.shape
         names = own_names if names is None else read_names(names, "names")
@@ -69,6 +73,7 @@ class ScoreSample:
             names=names,
             derivatives=derivatives,
             background=background,
+            _given=given,
         )
 
     def __len__(self) -> int:
@@ -91,7 +96,9 @@ def read_sample(data: Any, weights: Any = None) -> ScoreSample:
     elif weights is None:
         sample = data
     elif data.weights is None:
-        sample = ScoreSample(**{**vars(data), "weights": weights})
+        sample = copy.copy(data)
+        vars(sample)["weights"] = read_vector(weights, "weights", len(data))
+        vars(sample)["_given"] = (data._given[0], weights)
     else:
         raise ScoreQuantError("weights is given twice, here and in the ScoreSample; drop one")
     if not len(sample):

@@ -72,14 +72,19 @@ impl Term {
     ) {
         let mass = cells.masses[cell];
         self.coefficient = -weight * (mass / (mass + weight));
-        self.offset.copy_from_slice(point);
-        add_scaled(&mut self.offset, -mass.recip(), &cells.moments[cell]);
-        self.whiten(inverse);
-        let sizes = point
-            .iter()
+        let (inverse_mass, mut size) = (mass.recip(), 0.0);
+        for (axis, ((offset, value), moment)) in self
+            .offset
+            .iter_mut()
+            .zip(point)
+            .zip(&cells.moments[cell])
             .enumerate()
-            .map(|(axis, value)| (value * inverse[axis][axis]).abs());
-        self.noise = 8.0 * f64::EPSILON * sizes.sum::<f64>();
+        {
+            *offset = value - moment * inverse_mass;
+            size += (value * inverse[axis][axis]).abs();
+        }
+        self.noise = 8.0 * f64::EPSILON * size;
+        self.whiten(inverse);
     }
 
     #[inline]
@@ -156,13 +161,15 @@ impl Criterion {
         self.with_prior(&root)
     }
 
-    /// With `|β − tilt|²` added under the minimum that defines S. `tilt` is nuisances by interests.
-    pub fn tethered(&self, tilt: &Matrix) -> Self {
+    /// With `strength·|β − tilt|²` added under the minimum that defines S. `tilt` is nuisances by interests.
+    pub fn tethered(&self, tilt: &Matrix, strength: f64) -> Self {
         let entry = |row: usize, column: usize| match column.checked_sub(self.nuisances) {
             Some(interest) => tilt[row][interest],
             None => f64::from(row == column),
         };
-        self.with_prior(&Matrix::from_fn(self.nuisances, self.dimension(), entry))
+        let mut root = Matrix::from_fn(self.nuisances, self.dimension(), entry);
+        scale(root.entries_mut(), strength.sqrt());
+        self.with_prior(&root)
     }
 
     /// The regression `C⁺ Bᵀ`, nuisances by interests.
@@ -264,8 +271,12 @@ impl Criterion {
         let gain = match change(nuisance) {
             0.0 => change(full),
             change if !(1e-4..1e4).contains(&(1.0 + change)) => return Verdict::Unsure,
+            nuisance if self.epsilon == 0.0 => (change(full) - nuisance) / (1.0 + nuisance),
             nuisance => change(full).ln_1p() - (1.0 - self.epsilon) * nuisance.ln_1p(),
         };
+        if gain <= 0.0 {
+            return Verdict::Loses;
+        }
         let noise = leaving.noise * ((alpha * full[0]).sqrt() + (beta * full[1]).sqrt());
         if gain > GAIN_TOLERANCE * (full[0] + full[1]) + noise {
             Verdict::Gains

@@ -6,10 +6,13 @@ use super::scan::{Scan, Suspect};
 use crate::cells::Cells;
 use crate::error::Result;
 use crate::kernels::{DOMINANT, Label, squared_norms};
+use crate::matrix::Matrix;
 use crate::runtime::Runtime;
 use crate::table::Rows;
-use crate::tune;
 
+/// The active set is this much smaller than its parent, unless the moves need more.
+const SHRINK: usize = 6;
+const ROWS_PER_MOVE: usize = 30;
 /// Fewer rows than this are scanned whole.
 const SMALLEST_PARENT: usize = 512;
 const MAX_INNER_SCANS: usize = 24;
@@ -37,6 +40,11 @@ pub struct Fit {
 }
 
 impl Fit {
+    /// Whether this is better by more than rounding.
+    pub fn beats(&self, other: &Self) -> bool {
+        self.value() > other.value() + 1e-10
+    }
+
     pub fn is_stable(&self) -> bool {
         self.suspects.is_some()
     }
@@ -108,18 +116,6 @@ pub fn descend(
             break;
         }
     }
-    if tune!("DEBUG", 0.0) > 0.0 && rows.len() as f64 > tune!("DEBUG", 0.0) {
-        eprintln!(
-            "rows {} scans {} moves {} value {:.6} -> {:.6} total scanned {:?} in {:?}",
-            rows.len(),
-            scans,
-            state.moves,
-            history[0],
-            state.evaluation.value,
-            super::moves::SCANNED,
-            super::moves::SCANS
-        );
-    }
     let State {
         cells,
         evaluation,
@@ -145,21 +141,17 @@ impl State<'_> {
         labels: &mut [Label],
         scan: Scan,
         moved: usize,
-        trail: &mut Option<crate::matrix::Matrix>,
+        trail: &mut Option<Matrix>,
     ) -> Result<()> {
-        let count = (rows.len() / tune!("SHRINK", 6.0) as usize)
-            .max(tune!("SPREAD", 30.0) as usize * moved)
+        let count = (rows.len() / SHRINK)
+            .max(ROWS_PER_MOVE * moved)
             .max(2 * scan.suspects.len());
-        if rows.len() < tune!("PARENT", 512.0) as usize
-            || count as f64 > rows.len() as f64 * tune!("MAXSHARE", 0.25)
-        {
+        if rows.len() < SMALLEST_PARENT || count > rows.len() / 4 {
             return Ok(());
         }
         let picked = scan.closest(count);
         drop(scan);
-        if tune!("KEEP", 0.0) == 0.0 {
-            *trail = None;
-        }
+        *trail = None;
         if picked.len() > rows.len() * 3 / 4 {
             return Ok(());
         }
@@ -169,12 +161,7 @@ impl State<'_> {
             self.runtime,
         )?;
         let mut near_labels: Vec<Label> = picked.iter().map(|&row| labels[row as usize]).collect();
-        self.settle(
-            &near,
-            &mut near_labels,
-            (moved as f64 / tune!("GOAL", 3.0)) as usize,
-            MAX_INNER_SCANS,
-        )?;
+        self.settle(&near, &mut near_labels, moved / 3, MAX_INNER_SCANS)?;
         picked
             .iter()
             .zip(near_labels)

@@ -1,5 +1,6 @@
 //! The exchange solver: monotone moves of rows between cells.
 
+mod basins;
 mod criterion;
 mod descent;
 mod moves;
@@ -11,18 +12,4 @@ pub mod summary;
 pub use criterion::{Criterion, Evaluation};
 pub use descent::{Budget, Fit, descend};
 pub use scan::{Scan, nearest};
-pub use search::{Effort, search};
-
-/// A constant that the environment can override while the solver is being tuned.
-#[macro_export]
-macro_rules! tune {
-    ($name:literal, $default:expr) => {{
-        static VALUE: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| {
-            std::env::var(concat!("SQ_", $name))
-                .ok()
-                .and_then(|text| text.parse().ok())
-                .unwrap_or($default)
-        });
-        *VALUE
-    }};
-}
+pub use search::{Effort, TINY_TABLE, search};

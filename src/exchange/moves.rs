@@ -9,8 +9,12 @@ use crate::matrix::{Matrix, add_scaled, scale, squared_distance};
 use crate::runtime::Runtime;
 use crate::table::Rows;
 
+/// The share of the means' last shift that a batch expects again.
+const MOMENTUM: f64 = 0.9;
 /// Fewer suspects than this are not worth a batch.
 const SMALLEST_BATCH: usize = 4;
+/// Rows that a scan covers in the time of a few exact gains.
+const ROWS_PER_TRIAL: usize = 100;
 
 /// The cells of all rows, and the criterion there. Steps may see only some of the rows.
 pub struct State<'a> {
@@ -29,8 +33,6 @@ fn can_leave(cells: &Cells, cell: usize, weight: f64) -> bool {
 impl State<'_> {
     fn scan(&self, rows: &Rows, labels: &[Label], means: &Matrix) -> Result<Scan> {
         let metric = self.criterion.metric(&self.evaluation.factor.inverse);
-        SCANNED.fetch_add(rows.len(), std::sync::atomic::Ordering::Relaxed);
-        SCANS.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         Scan::new(
             rows,
             labels,
@@ -51,13 +53,10 @@ impl State<'_> {
         trail: &mut Option<Matrix>,
     ) -> Result<(Scan, usize)> {
         let means = self.cells.means();
-        let momentum = crate::tune!("MOMENTUM", 0.9);
         let mut aimed = None;
-        if let Some(mut ahead) = trail.take()
-            && momentum > 0.0
-        {
-            scale(ahead.entries_mut(), -momentum);
-            add_scaled(ahead.entries_mut(), 1.0 + momentum, means.entries());
+        if let Some(mut ahead) = trail.take() {
+            scale(ahead.entries_mut(), -MOMENTUM);
+            add_scaled(ahead.entries_mut(), 1.0 + MOMENTUM, means.entries());
             let scan = self.scan(rows, labels, &ahead)?;
             let moved = self.batch(rows, labels, &scan);
             aimed = (moved > 0).then_some((scan, moved));
@@ -70,8 +69,7 @@ impl State<'_> {
                 (scan, moved)
             }
         };
-        *trail = (moved as f64 >= crate::tune!("TRAIL", 0.5) * self.cells.bins() as f64)
-            .then_some(means);
+        *trail = (2 * moved >= self.cells.bins()).then_some(means);
         if moved == 0 {
             moved = self.singles(rows, labels, &scan)?;
         }
@@ -96,7 +94,7 @@ impl State<'_> {
 
     /// Moves all suspects at once. That can lower the criterion, so it is checked.
     fn batch(&mut self, rows: &Rows, labels: &mut [Label], scan: &Scan) -> usize {
-        if scan.suspects.len() < crate::tune!("BATCH", 4.0) as usize {
+        if scan.suspects.len() < SMALLEST_BATCH {
             return 0;
         }
         let (mut cells, mut point) = (self.cells.clone(), vec![0.0; rows.dimension()]);
@@ -125,6 +123,8 @@ impl State<'_> {
     fn singles(&mut self, rows: &Rows, labels: &mut [Label], scan: &Scan) -> Result<usize> {
         let mut point = vec![0.0; rows.dimension()];
         let mut terms = [Term::new(point.len()), Term::new(point.len())];
+        // Once moves have made the list stale, a fresh scan is cheaper than going on.
+        let (mut failures, patience) = (0, 64 + rows.len() / ROWS_PER_TRIAL);
         let (mut moved, mut stale, masses) = (0, false, self.cells.masses.clone());
         for &Suspect { row, rival, .. } in &scan.suspects {
             self.runtime.check()?;
@@ -137,6 +137,10 @@ impl State<'_> {
             }
             // After any move another scan follows, so the other cells can wait for it.
             let thorough = moved == 0;
+            failures += 1;
+            if !thorough && failures > patience {
+                break;
+            }
             let others = std::iter::once_with(|| {
                 if thorough {
                     other_targets(scan, &masses, &point, weight, own, rival.into())
@@ -156,7 +160,7 @@ impl State<'_> {
                 self.try_move(&point, weight, (own, target), &mut terms, &mut stale)
             }) {
                 labels[row as usize] = target as Label;
-                moved += 1;
+                (moved, failures) = (moved + 1, 0);
             }
         }
         if stale {
@@ -251,5 +255,3 @@ fn other_targets(
         .filter(|&cell| cell != own && cell != rival && cost(cell, weight) < stay)
         .collect()
 }
-pub static SCANNED: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
-pub static SCANS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);

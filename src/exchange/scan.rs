@@ -133,7 +133,11 @@ pub fn nearest(
     metric: &Matrix,
     runtime: &Runtime,
 ) -> Result<Vec<Label>> {
-    let projected = nearest_forms(points.times_transposed(metric));
+    let mut projected = nearest_forms(points.times_transposed(metric));
+    // Rows on a lattice tie exactly; rounding, which depends on the units, must not decide.
+    for (cell, offset) in projected.offset.iter_mut().enumerate() {
+        *offset *= 1.0 + 1e-12 * cell as f64;
+    }
     let forms = Affine {
         matrix: projected.matrix.times(metric),
         offset: projected.offset,

@@ -1,21 +1,36 @@
 //! The global search: many starts on a small summary, and fewer on each larger table.
 
-use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 
+use super::basins::{best_distinct, sort_best_first};
 use super::starts::{Jumps, seeded};
-use super::summary::{aggregate, subsample};
+use super::summary::coarser_tables;
 use super::{Budget, Criterion, Fit, descend, nearest};
 use crate::error::Result;
 use crate::kernels::Label;
 use crate::matrix::Matrix;
-use crate::runtime::Runtime;
+use crate::runtime::{Runtime, pieces};
 use crate::table::Rows;
-use crate::tune;
 
-/// Rounds in which the regression is held near its last value.
-const TETHERED_ROUNDS: usize = 6;
+/// Up to this many rows, a search for the very optimum costs next to nothing.
+pub const TINY_TABLE: usize = 64;
+/// Rows times starts from arbitrary labels, on a tiny table.
+const ARBITRARY_ROWS: usize = 3072;
+/// Fits that jumps start from, and fits that go on to a larger table.
+const CHAINS: usize = 2;
+const PROMOTED: usize = 8;
+/// Rows times fits that a level may take, beyond a share of the whole table.
+const ROOM: usize = 40_000;
+/// Gains in log retention that end a descent on the summary, and on a larger table.
+const SUMMARY_GAIN: f64 = 2e-4;
+const LEVEL_GAIN: f64 = 3e-5;
+/// The gain in log retention that makes a jump a success.
+const WORTHWHILE: f64 = 5e-4;
+/// The tether weakens by this factor in each of at most this many rounds.
+const SLACKENING: f64 = 0.3;
+const TETHERED_ROUNDS: i32 = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Effort {
@@ -36,9 +51,13 @@ impl Effort {
     }
 
     pub fn to_stability(&self) -> Budget {
+        self.until_gain_below(0.0)
+    }
+
+    fn until_gain_below(&self, min_gain: f64) -> Budget {
         Budget {
             max_scans: self.max_scans,
-            min_gain: 0.0,
+            min_gain,
         }
     }
 }
@@ -56,7 +75,7 @@ pub fn search(
     criterion: &Criterion,
     bins: usize,
     effort: Effort,
-    known: Option<Fit>,
+    mut known: Option<Fit>,
     runtime: &Runtime,
 ) -> Result<Fit> {
     let search = Search {
@@ -65,47 +84,26 @@ pub fn search(
         effort,
         runtime,
     };
-    let levels = search.coarser_tables(rows)?;
-    let tables: Vec<&Rows> = levels.iter().rev().chain([rows]).collect();
-    let (mut fits, rival) = match known {
-        Some(known) if !levels.is_empty() => (search.explore(tables[0], None)?, Some(known)),
-        known => (search.explore(tables[0], known)?, None),
+    let mut levels = coarser_tables(rows, bins, &mut effort.random(0), runtime)?;
+    let mut fits = match levels.pop() {
+        None => search.explore(rows, known.take())?,
+        Some(summary) => {
+            let mut fits = search.explore(&summary, None)?;
+            while let Some(table) = levels.pop() {
+                fits.truncate(((ROOM + rows.len() / 2) / table.len()).max(1));
+                fits = search.promote(&table, &fits, effort.until_gain_below(LEVEL_GAIN))?;
+                runtime.report(0.5 / (1 + levels.len()) as f64);
+            }
+            fits.truncate(ROOM / rows.len() + 1);
+            let min_gain = if fits.len() > 1 { LEVEL_GAIN } else { 0.0 };
+            search.promote(rows, &fits, effort.until_gain_below(min_gain))?
+        }
     };
-    for (level, &table) in tables.iter().enumerate().skip(1) {
-        runtime.report(
-            0.1 + 0.4 * (table.len() as f64 / rows.len() as f64).sqrt()
-                - 0.2 * f64::from(level + 1 == tables.len()),
-        );
-        let room = (tune!("ROOM", 20000.0) + rows.len() as f64 * tune!("ROOMSHARE", 0.7)) as usize
-            / table.len();
-        fits.truncate(room.clamp(1, tune!("PROMOTE", 6.0) as usize));
-        let last = level + 1 == tables.len() && fits.len() == 1;
-        let budget = if last {
-            effort.to_stability()
-        } else {
-            search.rough(tune!("MIDGAIN", 1e-4))
-        };
-        fits = search.ranked(
-            runtime
-                .map(&fits, |fit| search.promote(table, fit, budget))?
-                .into_iter()
-                .collect::<Result<_>>()?,
-        );
-    }
     let best = search.finish(rows, fits.swap_remove(0))?;
-    Ok(rival
-        .filter(|rival| rival.value() >= best.value())
-        .unwrap_or(best))
+    Ok(known.filter(|known| !best.beats(known)).unwrap_or(best))
 }
 
 impl Search<'_> {
-    fn rough(&self, min_gain: f64) -> Budget {
-        Budget {
-            max_scans: self.effort.max_scans,
-            min_gain,
-        }
-    }
-
     fn descend(&self, rows: &Rows, labels: Vec<Label>, budget: Budget) -> Result<Fit> {
         descend(
             rows,
@@ -117,141 +115,145 @@ impl Search<'_> {
         )
     }
 
-    /// Ever smaller stand-ins for the rows; none if they are few already.
-    fn coarser_tables(&self, rows: &Rows) -> Result<Vec<Rows>> {
-        let summary = (tune!("SUMMARY", 24.0) as usize * self.bins).max(96);
-        let (mut levels, mut random) = (Vec::<Rows>::new(), self.effort.random(0));
-        loop {
-            let finer = levels.last().unwrap_or(rows);
-            let size = finer.len() / tune!("RATIO", 6.0) as usize;
-            let sampled = size >= tune!("SAMPLED", 8.0) as usize * summary;
-            let coarser = match sampled {
-                true => subsample(finer, size, &mut random, self.runtime)?,
-                false if finer.len() as f64 > tune!("DIRECT", 3.0) * summary as f64 => {
-                    aggregate(finer, summary, self.runtime)?
-                }
-                false => return Ok(levels),
-            };
-            // A few rows can hold nearly all the weight.
-            if coarser.len() < 2 * self.bins {
-                return Ok(levels);
-            }
-            levels.push(coarser);
+    fn best(&self, mut fits: Vec<Fit>, more: Vec<Result<Fit>>) -> Result<Vec<Fit>> {
+        for fit in more {
+            fits.push(fit?);
         }
+        Ok(best_distinct(fits, PROMOTED, self.criterion))
     }
 
-    /// The best few fits, best first, no two of them alike.
-    fn ranked(&self, mut fits: Vec<Fit>) -> Vec<Fit> {
-        fits.sort_by(|left, right| right.value().total_cmp(&left.value()));
-        let mut kept: Vec<(Fit, Outline)> = vec![];
-        for fit in fits {
-            if kept.len() < tune!("PROMOTE", 6.0) as usize && !kept.iter().any(|(_, outline)| outline.matches(&fit)) {
-                let outline = Outline::new(&fit, self.criterion);
-                kept.push((fit, outline));
-            }
-        }
-        kept.into_iter().map(|(fit, _)| fit).collect()
-    }
-
-    /// Local optima from seeded starts, and from jumps out of the best of them.
+    /// Local optima from fresh starts, and from jumps out of the best of them.
     fn explore(&self, rows: &Rows, known: Option<Fit>) -> Result<Vec<Fit>> {
+        let arbitrary = match rows.len() {
+            len @ ..=TINY_TABLE => (ARBITRARY_ROWS / len).min(1 << len.min(12)),
+            _ => 0,
+        };
+        let mut fits: Vec<Fit> = known.into_iter().collect();
+        for starts in pieces(0..self.effort.starts + arbitrary, 64) {
+            fits = self.best(
+                fits,
+                self.runtime.map(starts, |start| self.start(rows, start))?,
+            )?;
+        }
+        let chains = fits.par_iter().take(CHAINS).enumerate();
+        for found in self
+            .runtime
+            .map(chains, |(chain, fit)| self.jump(rows, fit, chain))?
+        {
+            fits.extend(found?);
+        }
+        self.best(fits, vec![])
+    }
+
+    fn start(&self, rows: &Rows, start: usize) -> Result<Fit> {
         let Self {
             criterion,
             bins,
             effort,
             runtime,
         } = *self;
+        let (mut random, budget) = (
+            effort.random(1 + CHAINS + start),
+            effort.until_gain_below(SUMMARY_GAIN),
+        );
         let identity = Matrix::identity(rows.dimension());
-        let metrics = [criterion.metric(&identity), identity];
-        let budget = self.rough(tune!("LOWGAIN", 2e-4));
-        let mut fits: Vec<Fit> = known.into_iter().collect();
-        for starts in crate::runtime::pieces(0..effort.starts, 64) {
-            let found = runtime.map(starts, |start| {
-                let metric = &metrics[usize::from(start % 4 == 3)];
-                self.descend(
-                    rows,
-                    seeded(rows, bins, metric, &mut effort.random(1 + start), runtime)?,
-                    budget,
-                )
-            })?;
-            fits.extend(found.into_iter().collect::<Result<Vec<_>>>()?);
-            fits = self.ranked(fits);
-        }
-        let chains = fits.len().min(tune!("CHAINS", 2.0) as usize);
-        let improved = runtime.map(fits[..chains].par_iter().enumerate(), |(chain, fit)| {
-            self.jump(
+        // A profiled optimum need not follow the efficient score, nor on a tiny table any geometry.
+        if start >= effort.starts {
+            let labels = (0..rows.len()).map(|_| random.random_range(0..bins as Label));
+            self.descend(rows, labels.collect(), budget)
+        } else if start % 4 == 3 {
+            self.descend(
                 rows,
-                fit,
+                seeded(rows, bins, &identity, &mut random, runtime)?,
                 budget,
-                &mut effort.random(1 + effort.starts + chain),
             )
-        })?;
-        for chain in improved {
-            fits.extend(chain?);
+        } else {
+            let labels = seeded(
+                rows,
+                bins,
+                &criterion.metric(&identity),
+                &mut random,
+                runtime,
+            )?;
+            let tilt = Matrix::zeros(
+                rows.dimension() - criterion.interests(),
+                criterion.interests(),
+            );
+            self.descend_tethered(rows, labels, tilt, budget)
         }
-        Ok(self.ranked(fits))
     }
 
-    /// Jumps from the best fit so far, until that has long failed to pay. Returns the best few.
-    fn jump(
-        &self,
-        rows: &Rows,
-        start: &Fit,
-        budget: Budget,
-        random: &mut ChaCha8Rng,
-    ) -> Result<Vec<Fit>> {
-        let patience =
-            (tune!("PATIENCE", 1.0) * self.bins.min(32) as f64) as usize + 512 / rows.len();
-        let worthwhile = tune!("WORTH", 5e-4) * self.criterion.interests() as f64;
-        let (mut fits, mut jumps, mut failures) = (
-            vec![start.clone()],
-            Jumps::new(rows, start, self.criterion),
-            0,
+    /// Jumps from the best fit so far, until that has long failed to pay.
+    fn jump(&self, rows: &Rows, start: &Fit, chain: usize) -> Result<Vec<Fit>> {
+        let (mut random, budget) = (
+            self.effort.random(1 + chain),
+            self.effort.until_gain_below(SUMMARY_GAIN),
         );
-        while failures < patience && self.bins > 1 {
-            let fit = self.descend(rows, jumps.next(rows, random, self.runtime)?, budget)?;
-            let gain = fit.value() - fits[0].value();
-            failures = if gain > worthwhile { 0 } else { failures + 1 };
-            if gain > 1e-11 {
+        // Each success shows a rugged landscape, and buys more patience.
+        let patience = |successes: usize| {
+            self.bins.min(32) * (3 + successes.min(9)) / 4 + (512 / rows.len()).min(32)
+        };
+        let (mut fits, mut jumps) = (vec![start.clone()], Jumps::new(rows, start, self.criterion));
+        let (mut successes, mut failures) = (0, 0);
+        while failures < patience(successes) && self.bins > 1 {
+            let fit = self.descend(rows, jumps.next(rows, &mut random, self.runtime)?, budget)?;
+            failures += 1;
+            if fit.value() - fits[0].value() > WORTHWHILE * self.criterion.interests() as f64 {
+                (successes, failures) = (successes + 1, 0);
+            }
+            if fit.beats(&fits[0]) {
                 jumps = Jumps::new(rows, &fit, self.criterion);
             }
             fits.push(fit);
-            fits.sort_by(|left, right| right.value().total_cmp(&left.value()));
-            fits.truncate(32);
+            sort_best_first(&mut fits);
+            fits.truncate(4 * PROMOTED);
         }
         Ok(fits)
     }
 
-    /// Carries a fit to a larger table by its nearest-cell rule.
-    fn promote(&self, rows: &Rows, fit: &Fit, budget: Budget) -> Result<Fit> {
+    /// Carries fits to a larger table by their nearest-cell rules.
+    fn promote(&self, rows: &Rows, fits: &[Fit], budget: Budget) -> Result<Vec<Fit>> {
+        let promoted = self.runtime.map(fits, |fit| {
+            let factor = &fit.evaluation.factor;
+            let labels = nearest(
+                rows,
+                &fit.cells.means(),
+                &self.criterion.metric(&factor.inverse),
+                self.runtime,
+            )?;
+            self.descend_tethered(rows, labels, self.criterion.tilt(factor), budget)
+        })?;
+        self.best(vec![], promoted)
+    }
+
+    /// Cells that are nearly blind to a nuisance make the regression swing with every move. Holding
+    /// it ever more loosely near its last value lets batches do the bulk of the work.
+    fn descend_tethered(
+        &self,
+        rows: &Rows,
+        mut labels: Vec<Label>,
+        mut tilt: Matrix,
+        budget: Budget,
+    ) -> Result<Fit> {
         let Self {
             criterion,
             bins,
+            effort,
             runtime,
-            ..
         } = *self;
-        let mut factor = fit.evaluation.factor.clone();
-        let mut labels = nearest(
-            rows,
-            &fit.cells.means(),
-            &criterion.metric(&factor.inverse),
-            runtime,
-        )?;
-        // Cells that are nearly blind to a nuisance make the regression swing with every batch.
-        // Holding it back (the method of multipliers) lets batches do the bulk of the work.
-        for _ in 0..TETHERED_ROUNDS * usize::from(criterion.is_profiled()) {
-            let tilt = criterion.tilt(&factor);
-            let tethered = descend(
+        for round in 0..TETHERED_ROUNDS * i32::from(criterion.is_profiled()) {
+            let tethered = criterion.tethered(&tilt, SLACKENING.powi(round));
+            let fit = descend(
                 rows,
                 labels,
                 bins,
-                &criterion.tethered(&tilt),
-                self.rough(1e-4),
+                &tethered,
+                effort.until_gain_below(1e-4),
                 runtime,
             )?;
-            let settled = tethered.value() - criterion.evaluate(&tethered.cells).value < 1e-4;
-            (labels, factor) = (tethered.labels, tethered.evaluation.factor);
-            if settled {
+            let held_back = fit.value() - criterion.evaluate(&fit.cells).value;
+            (labels, tilt) = (fit.labels, criterion.tilt(&fit.evaluation.factor));
+            if held_back < 1e-5 {
                 break;
             }
         }
@@ -275,37 +277,4 @@ impl Search<'_> {
             ..fit
         })
     }
-}
-
-/// Where a fit's cells lie, to tell whether another fit is in the same basin.
-struct Outline {
-    metric: Matrix,
-    centres: Matrix,
-    masses: Vec<f64>,
-    reach: f64,
-}
-
-impl Outline {
-    fn new(fit: &Fit, criterion: &Criterion) -> Self {
-        let metric = criterion.metric(&fit.evaluation.factor.inverse);
-        let (centres, masses) = (fit.cells.means().times_transposed(&metric), fit.cells.masses.clone());
-        let spacing = |cell: usize| {
-            let others = centres.rows().enumerate().filter(|&(other, _)| other != cell);
-            masses[cell] * least_distance(&centres[cell], others.map(|(_, centre)| centre))
-        };
-        let reach = tune!("ALIKE", 0.01) * (0..masses.len()).map(spacing).sum::<f64>();
-        Self { metric, centres, masses, reach }
-    }
-
-    fn matches(&self, fit: &Fit) -> bool {
-        let (others, mut shift) = (fit.cells.means().times_transposed(&self.metric), 0.0);
-        self.centres.rows().zip(&self.masses).all(|(centre, mass)| {
-            shift += mass * least_distance(centre, others.rows());
-            shift <= self.reach
-        })
-    }
-}
-
-fn least_distance<'a>(point: &[f64], others: impl Iterator<Item = &'a [f64]>) -> f64 {
-    others.map(|other| crate::matrix::squared_distance(point, other)).fold(f64::MAX, f64::min)
 }

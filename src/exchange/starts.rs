@@ -9,8 +9,9 @@ use crate::kernels::{BLOCK, Column, Label, residuals, squared_norms, transform};
 use crate::matrix::{Affine, Matrix, add_scaled, scale, squared_distance};
 use crate::runtime::Runtime;
 use crate::table::Rows;
-use crate::tune;
 
+/// Up to this many cells compete to be merged away.
+const TOURNAMENT: usize = 4;
 /// Draws a row with a chance proportional to its entry.
 fn draw(chances: &[Column], rows: usize, random: &mut ChaCha8Rng) -> usize {
     let totals: Vec<f64> = chances.iter().map(|block| block.total()).collect();
@@ -131,7 +132,7 @@ impl Jumps {
         random: &mut ChaCha8Rng,
         runtime: &Runtime,
     ) -> Result<Vec<Label>> {
-        let entrants = random.random_range(1..=tune!("TOURNAMENT", 4.0) as usize);
+        let entrants = random.random_range(1..=TOURNAMENT);
         let merges =
             (0..entrants).map(|_| self.cheapest_merge(random.random_range(0..self.masses.len())));
         let (_, freed, partner) = merges

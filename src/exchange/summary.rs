@@ -9,6 +9,37 @@ use crate::matrix::{add_scaled, argmax, scale};
 use crate::runtime::Runtime;
 use crate::table::Rows;
 
+/// Rows of the summary for each bin.
+const SUMMARY_PER_BIN: usize = 24;
+/// Each sample is this many times smaller than the last.
+const THINNING: usize = 6;
+
+/// Ever smaller stand-ins for the rows: samples, then a summary. None if the rows are few already.
+pub fn coarser_tables(
+    rows: &Rows,
+    bins: usize,
+    random: &mut ChaCha8Rng,
+    runtime: &Runtime,
+) -> Result<Vec<Rows>> {
+    let summary = (SUMMARY_PER_BIN * bins).max(96);
+    let mut levels: Vec<Rows> = vec![];
+    loop {
+        let finer = levels.last().unwrap_or(rows);
+        let coarser = if finer.len() / THINNING >= 8 * summary {
+            subsample(finer, finer.len() / THINNING, random, runtime)?
+        } else if finer.len() > 3 * summary {
+            aggregate(finer, summary, runtime)?
+        } else {
+            return Ok(levels);
+        };
+        // A few rows can hold nearly all the weight.
+        if coarser.len() < 2 * bins {
+            return Ok(levels);
+        }
+        levels.push(coarser);
+    }
+}
+
 /// About `size` rows, drawn half by weight and half by leverage, and reweighted to stay unbiased.
 /// A uniform draw would miss the tails, where the information is.
 pub fn subsample(
@@ -97,7 +128,8 @@ impl Leaf {
             rows,
             mean,
             weight,
-            axis: argmax(squares.iter().copied()),
+            // Whitened axes tie; single precision keeps rounding from deciding.
+            axis: argmax(squares.iter().map(|&square| (square as f32).into())),
             loss: squares.iter().sum(),
         }
     }
@@ -119,12 +151,17 @@ pub fn aggregate(rows: &Rows, size: usize, runtime: &Runtime) -> Result<Rows> {
     {
         runtime.check()?;
         let Leaf {
-            rows, axis, mean, ..
+            rows,
+            axis,
+            mean,
+            weight,
+            loss,
         } = &leaves[index];
+        let cut = mean[*axis] + 1e-7 * (loss / weight).sqrt();
         let (range, span) = (rows.clone(), rows.start * width..rows.end * width);
         let (mut low, mut high) = (range.start, range.end);
         for point in points[span.clone()].chunks_exact(width) {
-            let below = point[*axis] < mean[*axis];
+            let below = point[*axis] < cut;
             high -= usize::from(!below);
             let place = if below { low } else { high };
             spare[place * width..][..width]
@@ -142,7 +179,7 @@ pub fn aggregate(rows: &Rows, size: usize, runtime: &Runtime) -> Result<Rows> {
         for index in [index, leaves.len() - 1] {
             // The bits of positive floats order as the floats do.
             queue.extend(
-                (leaves[index].loss > 0.0).then_some((leaves[index].loss.to_bits(), index)),
+                (leaves[index].loss > 0.0).then_some((leaves[index].loss.to_bits() >> 30, index)),
             );
         }
     }

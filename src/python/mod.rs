@@ -75,10 +75,25 @@ fn available_threads() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
+#[pyfunction]
+fn simd_level() -> &'static str {
+    crate::kernels::LEVEL.0
+}
+
+#[pyfunction]
+fn simd_levels() -> Vec<&'static str> {
+    crate::kernels::levels()
+        .into_iter()
+        .map(|(name, _)| name)
+        .collect()
+}
+
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(available_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(simd_level, module)?)?;
+    module.add_function(wrap_pyfunction!(simd_levels, module)?)?;
     partition::register(module)?;
     report::register(module)?;
     exact::register(module)?;

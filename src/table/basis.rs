@@ -160,7 +160,8 @@ impl Basis {
             .rows()
             .map(|column| dot(column, column).sqrt())
             .collect();
-        let mut unbinned = Factor::of_root(&root, &sizes, RANK_TOLERANCE);
+        // With some room, so that a direction kept here is not lost once bins have weakened it.
+        let mut unbinned = Factor::of_root(&root, &sizes, 5.0 * RANK_TOLERANCE);
         for (parameter, column) in layout
             .named()
             .filter(|&(parameter, _)| parameter >= layout.first_interest)

@@ -76,7 +76,11 @@ def read_table(data: Any, weights: Any, criterion: Criterion | None, call: str) 
         rounded_weights, _, (given_weights, *_) = _read_twice(weights, "weights")
     if isinstance(data, ScoreSample):
         sample = read_sample(data, rounded_weights)
-        given = list(sample.scores.T)
+        _, names, given = _read_twice(data._given[0], "data (the scores)")
+        if names and sample.names and set(names) == set(sample.names):
+            given = [given[names.index(name)] for name in sample.names]
+        if data.weights is not None:
+            given_weights = _read_twice(data._given[1], "weights")[2][0]
     else:
         rounded, names, given = _read_twice(data, "data (the scores)")
         sample = read_sample(ScoreSample(rounded, names=names), rounded_weights)
