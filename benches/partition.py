@@ -3,10 +3,10 @@
 import argparse
 
 import numpy as np
-from harness import duration, header, row, run_peer, timed
-from tables import real_tables, synthetic
 
 import scorequant as sq
+from harness import duration, header, row, run_peer, timed
+from tables import real_tables, synthetic
 
 SHAPES = [
     ("Gaussian", 1_000, 2, 6),

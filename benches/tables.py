@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+
 from harness import SHARED
 
 REAL_BINS = {

@@ -83,7 +83,8 @@ import resource, numpy as np, scorequant as sq
 scores = np.random.default_rng(0).normal(size=(100, 2))
 for count in (500, 10_000):
     for step in range(count):
-        sq.optimize_partition(scores, n_bins=3, criterion=[None, sq.ProfiledDOptimality(0)][step % 2])
+        criterion = sq.ProfiledDOptimality(0) if step % 2 else None
+        sq.optimize_partition(scores, n_bins=3, criterion=criterion)
     print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
     warm, final = map(int, run(code))
@@ -113,8 +114,8 @@ from scorequant.limits import MAX_BINS, MAX_COLUMNS, MAX_ROWS
 def table(*shape):
     return np.broadcast_to(np.int8(1), shape)
 resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
-cases = [(table(MAX_ROWS + 1, 1), 2), (table(10**8, MAX_COLUMNS + 1), 2), (table(10**9), MAX_BINS + 1)]
-for data, n_bins in cases:
+tables = table(MAX_ROWS + 1, 1), table(10**8, MAX_COLUMNS + 1), table(10**9)
+for data, n_bins in zip(tables, (2, 2, MAX_BINS + 1)):
     for call in (sq.optimize_partition, sq.interval_partition):
         try:
             call(data, n_bins=n_bins)

@@ -68,7 +68,7 @@ proptest! {
                 prop_assert!(least < 0.01 || found.least[lane] > 0.0);
                 prop_assert!(rival > -0.01 || found.most[lane] < 0.0);
             }
-            by_level.push((found.least.0, found.rivals));
+            by_level.push((found.least.0, found.rivals.0));
         }
         prop_assert!(by_level.iter().all(|found| *found == by_level[0]));
     }

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from oracles import Q, text
 
 import scorequant as sq
+from oracles import Q, text
 
 PROFILED = sq.ProfiledDOptimality(0)
 RNG = np.random.default_rng(5)

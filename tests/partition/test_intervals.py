@@ -4,9 +4,9 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from oracles import all_cuts, interval_loss
 
 import scorequant as sq
+from oracles import all_cuts, interval_loss
 
 
 def exact_loss(values, weights, labels):

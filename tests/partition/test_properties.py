@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from oracles import best_single_move, objective, random_table
 
 import scorequant as sq
+from oracles import best_single_move, objective, random_table
 
 
 def arguments(weights, interest, **options):

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from oracles import Q
 
 import scorequant as sq
+from oracles import Q
 
 CALLS = [
     lambda data, **more: sq.optimize_partition(data, n_bins=3, **more),
@@ -34,7 +34,7 @@ def spoilt(value):
     ],
 )
 def test_a_bad_entry_is_located(call, data):
-    with pytest.raises(sq.ScoreQuantError, match="row 4, column '?1"):
+    with pytest.raises(sq.ScoreQuantError, match=r"row 4, column '?1"):
         call(data)
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from oracles import MIXING, information, text
 
 import scorequant as sq
+from oracles import MIXING, information, text
 
 SCORES = np.random.default_rng(13).normal(size=(400, 3)) @ MIXING
 PROFILED = sq.ProfiledDOptimality((0,))
