@@ -58,7 +58,8 @@ def test_the_slovenian_models(shared, expected, model):
     case = expected["slovenia_brd"][model]
     loglik, names = models.slovenia(shared, model)
     start = dict.fromkeys(names, 0)
-    theta = sq.profile_likelihood(loglik, start, interest=lambda p: expit(p[0]), grid=0)
+    search = {} if model in ("BRD2", "BRD4") else {"n_starts": 1}
+    theta = sq.profile_likelihood(loglik, start, interest=lambda p: expit(p[0]), grid=0, **search)
     assert theta.loglik == close(case["loglik"])
     assert theta.interval == close(case["ci95_theta"])
     assert theta.attained

@@ -28,6 +28,7 @@ class Maxima:
         self.found: list[Solution] = []
         self.heights: list[float] = []  # where each start ended
         self.runaway: Solution | None = None  # the highest ascent that never converged
+        self._n_unconverged = 0
         self.swept: Curve | None = None
         self.first = self._first()
         self._admit(self.first)
@@ -119,6 +120,8 @@ class Maxima:
         """Take in the end of a joint ascent."""
         if self._is_known(solution):
             self.heights.append(solution.value)
+        elif not solution.converged and self._n_unconverged >= 3:  # rescues are costly, and in vain
+            self._admit(solution)
         elif not self.found or solution.value > self.best.value - AGREEMENT:
             self._admit(self._finish(solution))
         elif solution.converged or (not self.best.smooth and len(self.found) < 3):
@@ -146,6 +149,7 @@ class Maxima:
     def _admit(self, solution: Solution) -> None:
         self.heights.append(solution.value)
         if not solution.converged:
+            self._n_unconverged += 1
             if self.runaway is None or solution.value > self.runaway.value:
                 self.runaway = solution
         elif not self._is_known(solution):

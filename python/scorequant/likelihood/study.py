@@ -165,11 +165,13 @@ class Study:
         """
         origin, limits = self.summit.sample.value, []
         solved = [sample for sample in self.curve.samples if sample.is_ok] or [self.summit.sample]
-        for side, end in ((-1, self.ends[0][0]), (1, self.ends[-1][1])):
+        for side, (end, inner) in ((-1, self.ends[0]), (1, self.ends[-1][::-1])):
             if end.kind == "open":  # as far as the profile still visibly changes
                 changing = [s.value for s in solved if abs(s.height - end.sample.height) > 0.1]
                 distance = max((side * (value - origin) for value in changing), default=0.0)
                 distance = min(1.5 * distance, abs(end.sample.value - origin))
+                if side * (inner.value - origin) > 0:  # of a further piece, show only the beginning
+                    distance = 1.3 * abs(inner.value - origin)
                 limit = origin + side * max(distance, 20 * self.summit.unit)
                 size = self.curve.saturation.size if self.curve.saturation else math.inf
                 limits.append(min(max(limit, -size), size))
