@@ -129,15 +129,41 @@ impl Affine {
     }
 }
 
+/// Sums a term over the shorter of the two, on long vectors in several running sums.
+#[inline(always)]
+fn sum_pairs(left: &[f64], right: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+    const WAYS: usize = 8;
+    let len = left.len().min(right.len());
+    let ((left, left_rest), (right, right_rest)) = (
+        left[..len].as_chunks::<WAYS>(),
+        right[..len].as_chunks::<WAYS>(),
+    );
+    let mut total = 0.0;
+    if len >= WAYS {
+        let mut sums = [0.0; WAYS];
+        for (left, right) in left.iter().zip(right) {
+            for way in 0..WAYS {
+                sums[way] += term(left[way], right[way]);
+            }
+        }
+        let half = |way: usize| (sums[way] + sums[way + 2]) + (sums[way + 4] + sums[way + 6]);
+        total = half(0) + half(1);
+    }
+    for (&left, &right) in left_rest.iter().zip(right_rest) {
+        total += term(left, right);
+    }
+    total
+}
+
 /// The inner product over the shorter of the two.
 #[inline(always)]
 pub fn dot(left: &[f64], right: &[f64]) -> f64 {
-    left.iter().zip(right).map(|(a, b)| a * b).sum()
+    sum_pairs(left, right, |a, b| a * b)
 }
 
 #[inline(always)]
 pub fn squared_distance(left: &[f64], right: &[f64]) -> f64 {
-    left.iter().zip(right).map(|(a, b)| (a - b) * (a - b)).sum()
+    sum_pairs(left, right, |a, b| (a - b) * (a - b))
 }
 
 #[inline(always)]

@@ -1,7 +1,10 @@
 //! The main job: the best labels for the rows at hand, with everything that is said about them.
 
+use rayon::prelude::*;
+
+use crate::cells::Cells;
 use crate::error::Result;
-use crate::exchange::{Criterion, Effort, Fit, TINY_TABLE, descend, search};
+use crate::exchange::{Criterion, Effort, Fit, TINY_TABLE, polish, search};
 use crate::factor::{Factor, RANK_TOLERANCE};
 use crate::geometry::Geometry;
 use crate::kernels::Label;
@@ -9,14 +12,16 @@ use crate::matrix::{Matrix, argmax, dot};
 use crate::report::Report;
 use crate::require;
 use crate::rule::Rule;
-use crate::runtime::Runtime;
-use crate::table::{Basis, Model, Sample, Table};
-use crate::tilt::{Probe, Slicer, tilted};
+use crate::runtime::{CHUNK, Runtime};
+use crate::table::{Basis, Model, Rows, Sample, Table};
+use crate::tilt::{Probe, Slicer, Tilted, tilted};
 
 /// Scores count as centred when their mean is below this many standard deviations.
 const CENTRED: f64 = 1e-6;
 /// A fit this near its ceiling needs no search.
 const GOOD_GAP: f64 = 1e-3;
+/// Intervals this far below their ceiling descend under a tether.
+const TETHERED_GAP: f64 = 2e-3;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
@@ -69,28 +74,34 @@ pub fn optimize(
     let criterion = Criterion::new(&table, 0.0);
     runtime.report(0.05);
 
-    let (start, ceiling) = exact_start(&table, &criterion, bins, runtime)?;
+    let start = exact_start(&table, &criterion, bins, runtime)?;
+    let ceiling = start
+        .as_ref()
+        .filter(|_| model.interest.len() == 1)
+        .map(|start| rounded_outward(start.ceiling, &basis));
     // With too few bins, only cells that are exactly blind to a nuisance keep anything.
-    let hopeful = |labels: &[Label]| -> Result<bool> {
-        Ok(criterion
-            .evaluate(&crate::cells::Cells::of(
-                &table.rows,
-                labels,
-                bins,
-                runtime,
-            )?)
-            .value
-            .is_finite())
+    let usable = |value: f64| {
+        value
+            > if bins < fewest {
+                CENTRED.ln()
+            } else {
+                f64::NEG_INFINITY
+            }
     };
-    let open = bins >= fewest
-        || table.rows.len() <= TINY_TABLE
-        || start.as_deref().map_or(Ok(false), hopeful)?;
-    require!(open, "{}", too_few());
+    let hopeful =
+        table.rows.len() <= TINY_TABLE || start.as_ref().is_some_and(|start| usable(start.value));
+    require!(bins >= fewest || hopeful, "{}", too_few());
     let initial = initial.map(|labels| table.merge_labels(labels));
     let fit = solve(
-        &table, &criterion, bins, config, initial, start, ceiling, runtime,
+        &table.rows,
+        &criterion,
+        bins,
+        config,
+        initial,
+        start,
+        runtime,
     )?;
-    require!(fit.value().is_finite(), "{}", too_few());
+    require!(usable(fit.value()), "{}", too_few());
     runtime.report(0.9);
 
     let mut geometry = Geometry::of(&table.rows, &fit, &criterion, profiled, runtime)?;
@@ -103,7 +114,11 @@ pub fn optimize(
         *distance *= weight_scale;
     }
     let stable = fit.is_stable();
-    let rule = nearest_rule(&table, &basis, &criterion, &fit);
+    let rule = table.nearest_rule(
+        &basis,
+        &criterion.metric(&fit.evaluation.factor.inverse),
+        &fit.cells.means(),
+    );
     let mut labels = table.spread_labels(fit.labels, || rule.labels(&sample.scores, runtime))?;
     drop(table);
     let compiles = stable && !profiled && rule.labels(&sample.scores, runtime)? == labels;
@@ -126,9 +141,7 @@ pub fn optimize(
         scans: fit.scans,
         moves: fit.moves,
         stable,
-        ceiling: ceiling
-            .filter(|_| model.interest.len() == 1)
-            .map(|ceiling| rounded_outward(ceiling, &basis)),
+        ceiling,
         geometry,
         rule: compiles.then(|| rule.reordered(&order)),
     })
@@ -149,7 +162,7 @@ pub fn efficient_score_bound(
         vec![0.0; table.nuisances],
         runtime,
     )?;
-    let cells = crate::cells::Cells::of(&table.rows, &probe.labels, bins, runtime)?;
+    let cells = Cells::of(&table.rows, &probe.labels, bins, runtime)?;
     let used = cells.counts.iter().take_while(|&&count| count > 0).count();
     let means = Matrix::from_rows(table.rows.dimension(), cells.means().rows().take(used));
     let rule = table.nearest_rule(
@@ -159,14 +172,6 @@ pub fn efficient_score_bound(
     );
     let labels = table.spread_labels(probe.labels, || rule.labels(&sample.scores, runtime))?;
     Ok((rounded_outward(probe.ceiling, basis), labels))
-}
-
-fn nearest_rule(table: &Table, basis: &Basis, criterion: &Criterion, fit: &Fit) -> Rule {
-    table.nearest_rule(
-        basis,
-        &criterion.metric(&fit.evaluation.factor.inverse),
-        &fit.cells.means(),
-    )
 }
 
 fn distinct_table(sample: &Sample, basis: &Basis, bins: usize, runtime: &Runtime) -> Result<Table> {
@@ -209,10 +214,9 @@ fn exact_start(
     criterion: &Criterion,
     bins: usize,
     runtime: &Runtime,
-) -> Result<(Option<Vec<Label>>, Option<f64>)> {
+) -> Result<Option<Tilted>> {
     if criterion.interests() == 1 {
-        let tilted = tilted(&table.rows, criterion, bins, runtime)?;
-        return Ok((Some(tilted.labels), Some(tilted.ceiling)));
+        return tilted(&table.rows, criterion, bins, runtime).map(Some);
     }
     // Rows on a line: every criterion rises with the between-cell sum along it.
     let (known, size) = (table.known_root.gram(), table.rows.dimension());
@@ -222,26 +226,29 @@ fn exact_start(
     let diagonal = (0..size).map(|axis| scatter[axis][axis]);
     let trace: f64 = diagonal.clone().sum();
     if trace < 1e-3 || dot(scatter.entries(), scatter.entries()) < (1.0 - 1e-11) * trace * trace {
-        return Ok((None, None));
+        return Ok(None);
     }
     let (labels, _) = Slicer::new(&table.rows, bins).slice(&scatter[argmax(diagonal)], runtime)?;
-    let cells = crate::cells::Cells::of(&table.rows, &labels, bins, runtime)?;
-    Ok((Some(labels), Some(criterion.evaluate(&cells).value)))
+    let cells = Cells::of(&table.rows, &labels, bins, runtime)?;
+    let value = criterion.evaluate(&cells).value;
+    Ok(Some(Tilted {
+        ceiling: value,
+        tilt: vec![],
+        labels,
+        value,
+    }))
 }
 
 /// The best of the restarts. The caller's labels replace the first one's start.
-#[expect(clippy::too_many_arguments)]
 fn solve(
-    table: &Table,
+    rows: &Rows,
     criterion: &Criterion,
     bins: usize,
     config: Config,
     mut initial: Option<Vec<Label>>,
-    mut start: Option<Vec<Label>>,
-    ceiling: Option<f64>,
+    mut start: Option<Tilted>,
     runtime: &Runtime,
 ) -> Result<Fit> {
-    let rows = &table.rows;
     // Even the optimum falls short of the ceiling by about one row's share.
     let slack = if rows.len() <= TINY_TABLE {
         1e-10
@@ -255,23 +262,24 @@ fn solve(
             starts: config.initializer_restarts,
             max_scans: config.max_scans,
         };
-        let polish = |labels| {
-            descend(
-                rows,
-                labels,
-                bins,
-                criterion,
-                effort.to_stability(),
-                runtime,
-            )
-        };
         if let Some(labels) = initial.take() {
-            return polish(labels);
+            return polish(rows, criterion, bins, effort, labels, None, runtime);
         }
-        match start.take().map(polish).transpose()? {
-            Some(fit) if ceiling.is_some_and(|ceiling| ceiling - fit.value() <= slack) => Ok(fit),
-            known => search(rows, criterion, bins, effort, known, runtime),
+        let Some(Tilted {
+            ceiling,
+            tilt,
+            labels,
+            value,
+        }) = start.take()
+        else {
+            return search(rows, criterion, bins, effort, None, runtime);
+        };
+        let tilt = (ceiling - value > TETHERED_GAP).then(|| Matrix::from_rows(1, tilt.chunks(1)));
+        let fit = polish(rows, criterion, bins, effort, labels, tilt, runtime)?;
+        if ceiling - fit.value() <= slack {
+            return Ok(fit);
         }
+        search(rows, criterion, bins, effort, Some(fit), runtime)
     };
     let mut best = restart(0)?;
     for index in 1..config.solver_restarts {
@@ -286,13 +294,18 @@ fn solve(
 /// Renumbers labels that use every cell, and returns the old number of each new one.
 fn number_by_first_appearance(labels: &mut [Label], bins: usize) -> Vec<usize> {
     let (mut numbers, mut order) = (vec![Label::MAX; bins], Vec::with_capacity(bins));
-    for label in labels {
-        let number = &mut numbers[usize::from(*label)];
-        if *number == Label::MAX {
-            *number = order.len() as Label;
-            order.push(usize::from(*label));
+    for &label in labels.iter() {
+        if numbers[usize::from(label)] == Label::MAX {
+            numbers[usize::from(label)] = order.len() as Label;
+            order.push(usize::from(label));
+            if order.len() == bins {
+                break;
+            }
         }
-        *label = *number;
     }
+    labels
+        .par_iter_mut()
+        .with_min_len(4 * CHUNK)
+        .for_each(|label| *label = numbers[usize::from(*label)]);
     order
 }

@@ -29,10 +29,18 @@ pub struct Slicer<'a> {
 
 impl<'a> Slicer<'a> {
     pub fn new(rows: &'a Rows, bins: usize) -> Self {
-        let mut weights = Vec::with_capacity(rows.len());
-        for (range, _, block) in rows.blocks(0..rows.len()) {
-            weights.extend_from_slice(&block[..range.len()]);
-        }
+        let mut weights = vec![0.0; rows.len()];
+        weights
+            .par_chunks_mut(CHUNK)
+            .enumerate()
+            .for_each(|(chunk, weights)| {
+                for (weights, (.., block)) in weights
+                    .chunks_mut(BLOCK)
+                    .zip(rows.blocks(chunk * CHUNK..rows.len()))
+                {
+                    weights.copy_from_slice(&block[..weights.len()]);
+                }
+            });
         Self {
             rows,
             values: vec![0.0; rows.len()],
@@ -122,6 +130,8 @@ pub struct Tilted {
     pub ceiling: f64,
     pub tilt: Vec<f64>,
     pub labels: Vec<Label>,
+    /// The criterion at those labels.
+    pub value: f64,
 }
 
 /// Descends `log V` by BFGS, which copes with its kinks. Whitening makes the identity a fair
@@ -165,6 +175,7 @@ pub fn tilted(
         ceiling: lowest.ceiling,
         tilt: lowest.tilt,
         labels: best_labels,
+        value: best_value,
     })
 }
 

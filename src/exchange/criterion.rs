@@ -9,6 +9,7 @@ use crate::table::Table;
 
 /// Below this share of its diagonal, a squared pivot is too inexact for the determinant lemma.
 const WELL_POSED: f64 = 1e-7;
+const BLIND: f64 = 0.1;
 /// A gain counts when it exceeds this share of the row's own terms.
 const GAIN_TOLERANCE: f64 = 1e-12;
 /// The same for a gain that is the difference of two values.
@@ -133,6 +134,11 @@ impl Criterion {
     /// Whether the nuisances are profiled in full, so that cells may turn blind to them.
     pub fn is_profiled(&self) -> bool {
         self.nuisances > 0 && self.epsilon == 0.0
+    }
+
+    /// Whether the cells see a profiled nuisance so little that any batch overturns the regression.
+    pub fn is_blind(&self, factor: &Factor) -> bool {
+        self.is_profiled() && (0..self.nuisances).any(|axis| factor.pivot(axis) < BLIND)
     }
 
     pub fn dimension(&self) -> usize {

@@ -1,5 +1,7 @@
 //! From any labels to exchange-stable ones.
 
+use rayon::prelude::*;
+
 use super::criterion::{Criterion, Evaluation};
 use super::moves::State;
 use super::scan::{Scan, Suspect};
@@ -7,7 +9,7 @@ use crate::cells::Cells;
 use crate::error::Result;
 use crate::kernels::{DOMINANT, Label, squared_norms};
 use crate::matrix::Matrix;
-use crate::runtime::Runtime;
+use crate::runtime::{CHUNK, Runtime};
 use crate::table::Rows;
 
 /// The active set is this much smaller than its parent, unless the moves need more.
@@ -149,7 +151,7 @@ impl State<'_> {
         if rows.len() < SMALLEST_PARENT || count > rows.len() / 4 {
             return Ok(());
         }
-        let picked = scan.closest(count);
+        let picked = scan.closest(count, self.runtime)?;
         drop(scan);
         *trail = None;
         if picked.len() > rows.len() * 3 / 4 {
@@ -160,7 +162,11 @@ impl State<'_> {
             |place| rows.weight(picked[place] as usize),
             self.runtime,
         )?;
-        let mut near_labels: Vec<Label> = picked.iter().map(|&row| labels[row as usize]).collect();
+        let mut near_labels: Vec<Label> = picked
+            .par_iter()
+            .with_min_len(CHUNK)
+            .map(|&row| labels[row as usize])
+            .collect();
         self.settle(&near, &mut near_labels, moved / 3, MAX_INNER_SCANS)?;
         picked
             .iter()

@@ -12,4 +12,4 @@ pub mod summary;
 pub use criterion::{Criterion, Evaluation};
 pub use descent::{Budget, Fit, descend};
 pub use scan::{Scan, nearest};
-pub use search::{Effort, TINY_TABLE, search};
+pub use search::{Effort, TINY_TABLE, polish, search};

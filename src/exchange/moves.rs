@@ -94,7 +94,8 @@ impl State<'_> {
 
     /// Moves all suspects at once. That can lower the criterion, so it is checked.
     fn batch(&mut self, rows: &Rows, labels: &mut [Label], scan: &Scan) -> usize {
-        if scan.suspects.len() < SMALLEST_BATCH {
+        if scan.suspects.len() < SMALLEST_BATCH || self.criterion.is_blind(&self.evaluation.factor)
+        {
             return 0;
         }
         let (mut cells, mut point) = (self.cells.clone(), vec![0.0; rows.dimension()]);
@@ -206,7 +207,17 @@ impl State<'_> {
     /// Tries the rows that outweigh all the rest of their cell, which is summed afresh for them.
     pub fn move_dominant(&mut self, rows: &Rows, labels: &mut [Label]) -> Result<usize> {
         let (bins, mut point) = (self.cells.bins(), vec![0.0; rows.dimension()]);
-        for row in 0..rows.len() {
+        let lightest = (0..bins)
+            .filter(|&cell| self.cells.counts[cell] > 1)
+            .map(|cell| self.cells.masses[cell])
+            .fold(f64::INFINITY, f64::min);
+        let heavy = self.runtime.map_chunks(rows.len(), |chunk| {
+            let blocks = rows
+                .blocks(chunk)
+                .filter(|(_, _, weights)| weights.total() > 0.5 * lightest);
+            blocks.map(|(range, ..)| range).collect::<Vec<_>>()
+        })?;
+        for row in heavy.into_iter().flatten().flatten() {
             let (own, weight) = (usize::from(labels[row]), rows.weight(row));
             if self.cells.counts[own] == 1
                 || weight < (1.0 - 2.0 * DOMINANT) * self.cells.masses[own]

@@ -96,7 +96,7 @@ impl Scan {
     }
 
     /// About `count` rows with the smallest margins, the suspects among them.
-    pub fn closest(&self, count: usize) -> Vec<u32> {
+    pub fn closest(&self, count: usize, runtime: &Runtime) -> Result<Vec<u32>> {
         let margins = &self.margins.as_flattened()[..self.len];
         let mut sample: Vec<f32> = margins
             .iter()
@@ -108,11 +108,17 @@ impl Scan {
             .select_nth_unstable_by(rank, f32::total_cmp)
             .1
             .max(0.0);
-        let mut rows = Vec::with_capacity(count + count / 4);
-        for (block, margins) in self.margins.iter().enumerate() {
-            rows.extend(lanes_below(margins, limit).map(|lane| (block * BLOCK + lane) as u32));
-        }
-        rows
+        let parts = runtime.map_chunks(self.len, |chunk| {
+            let mut rows = Vec::with_capacity(chunk.len() / 3);
+            for start in chunk.step_by(BLOCK) {
+                rows.extend(
+                    lanes_below(&self.margins[start / BLOCK], limit)
+                        .map(|lane| (start + lane) as u32),
+                );
+            }
+            rows
+        })?;
+        Ok(parts.concat())
     }
 }
 

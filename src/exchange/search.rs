@@ -103,6 +103,28 @@ pub fn search(
     Ok(known.filter(|known| !best.beats(known)).unwrap_or(best))
 }
 
+/// Descends to stability, first under a tether to `tilt` if there is one.
+pub fn polish(
+    rows: &Rows,
+    criterion: &Criterion,
+    bins: usize,
+    effort: Effort,
+    labels: Vec<Label>,
+    tilt: Option<Matrix>,
+    runtime: &Runtime,
+) -> Result<Fit> {
+    let search = Search {
+        criterion,
+        bins,
+        effort,
+        runtime,
+    };
+    match tilt {
+        Some(tilt) => search.descend_tethered(rows, labels, tilt, effort.to_stability()),
+        None => search.descend(rows, labels, effort.to_stability()),
+    }
+}
+
 impl Search<'_> {
     fn descend(&self, rows: &Rows, labels: Vec<Label>, budget: Budget) -> Result<Fit> {
         descend(
