@@ -113,7 +113,7 @@ pub fn optimize(
     ] {
         *distance *= weight_scale;
     }
-    let stable = fit.is_stable();
+    let (stable, fit_value) = (fit.is_stable(), fit.value());
     let rule = table.nearest_rule(
         &basis,
         &criterion.metric(&fit.evaluation.factor.inverse),
@@ -127,6 +127,12 @@ pub fn optimize(
     let report = Report::of(sample, &basis, &labels, bins, runtime)?;
     require!(report.binned.objective.is_finite(), "{}", too_few());
     let (objective, shift) = (report.binned.objective, basis.unbinned_objective());
+    // The solver and the report reach the value by different routes.
+    require!(
+        (fit_value + shift - objective).abs() < 1e-3 && report.retention < 1.001,
+        "the weights and scores span too many orders of magnitude for floats to resolve; \
+         check the largest of them, or use certify_partition, which is exact"
+    );
     let mut history: Vec<f64> = fit.history[..fit.history.len() - 1]
         .iter()
         .map(|value| value + shift)

@@ -109,12 +109,14 @@ def efficient_score_bound(
     require_plain(sample, False, "efficient_score_bound")
     with Call("efficient_score_bound", n_threads, progress) as call:
         found = _core.efficient_score_bound(sample, model, n_bins, call)
-    efficient = sample.scores @ found["efficient"][0]
-    if model.fixed_total:
-        efficient -= np.average(efficient, weights=sample.weights)
+    # A weightless row may be of any size.
+    with np.errstate(over="ignore", invalid="ignore"):
+        efficient = sample.scores @ found["efficient"][0]
+        if model.fixed_total:
+            efficient -= np.average(efficient, weights=sample.weights)
     return EfficientScoreBound(
         upper_bound=found["bound"],
-        retention=min(float(np.exp(found["bound"] - found["unbinned"])), 1.0),
+        retention=float(np.exp(min(found["bound"] - found["unbinned"], 0))),
         n_bins=n_bins,
         labels=found["labels"],
         efficient_scores=efficient[:, None],

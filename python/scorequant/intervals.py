@@ -45,7 +45,8 @@ class IntervalPartition(Result):
     @property
     def information(self) -> float:
         """``Σ W mean²``: the binned information, if the values are scores."""
-        return float((self.cell_weights * self.cell_means) @ self.cell_means)
+        cells = zip(self.cell_weights.tolist(), self.cell_means.tolist(), strict=True)
+        return float(sum(weight * mean * mean for weight, mean in cells))
 
     def summary(self) -> Summary:
         facts = [

@@ -256,7 +256,7 @@ impl Criterion {
 
     /// Each determinant changes by the factor `1 + α q_aa − β q_bb − αβ (q_aa q_bb − q_ab²)`.
     #[inline]
-    pub fn judge(&self, leaving: &Term, joining: &Term) -> Verdict {
+    pub fn judge(&self, leaving: &Term, joining: &Term, caution: f64) -> Verdict {
         let (alpha, beta) = (leaving.coefficient, -joining.coefficient);
         let products = |axes: std::ops::Range<usize>| {
             let (own, other) = (&leaving.whitened[axes.clone()], &joining.whitened[axes]);
@@ -284,7 +284,7 @@ impl Criterion {
             return Verdict::Loses;
         }
         let noise = leaving.noise * ((alpha * full[0]).sqrt() + (beta * full[1]).sqrt());
-        if gain > GAIN_TOLERANCE * (full[0] + full[1]) + noise {
+        if gain > caution * (GAIN_TOLERANCE * (full[0] + full[1]) + noise) {
             Verdict::Gains
         } else {
             Verdict::Loses

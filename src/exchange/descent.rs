@@ -18,6 +18,7 @@ const ROWS_PER_MOVE: usize = 30;
 /// Fewer rows than this are scanned whole.
 const SMALLEST_PARENT: usize = 512;
 const MAX_INNER_SCANS: usize = 24;
+const IDLE_SCANS: usize = 50;
 
 /// When a descent ends, short of stability.
 #[derive(Clone, Copy, Debug)]
@@ -74,6 +75,7 @@ pub fn descend(
         evaluation: criterion.evaluate(&cells),
         cells,
         moves: 0,
+        caution: 1.0,
     };
     if state.evaluation.value == f64::NEG_INFINITY {
         let ridge = criterion.with_ridge();
@@ -88,13 +90,12 @@ pub fn descend(
             criterion,
             runtime,
             evaluation: criterion.evaluate(&escape.cells),
-            cells: escape.cells,
-            moves: escape.moves,
+            ..escape
         };
     }
 
     let (mut history, mut scans, mut suspects) = (vec![state.evaluation.value], 0, None);
-    let mut trail = None;
+    let (mut trail, mut record) = (None, (history[0], 0));
     let least_gain = budget.min_gain * criterion.interests() as f64;
     while scans < budget.max_scans && state.evaluation.value.is_finite() {
         let before = state.evaluation.value;
@@ -114,6 +115,12 @@ pub fn descend(
             state.evaluation = criterion.evaluate(&state.cells);
         }
         history.push(state.evaluation.value);
+        // Passes that never lift the value are trading rows on rounding alone.
+        if state.evaluation.value > record.0 + 1e-13 {
+            record = (state.evaluation.value, scans);
+        } else if scans > record.1 + IDLE_SCANS {
+            state.caution *= 4.0;
+        }
         if least_gain > 0.0 && state.evaluation.value - before < least_gain {
             break;
         }

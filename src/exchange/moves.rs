@@ -23,6 +23,8 @@ pub struct State<'a> {
     pub cells: Cells,
     pub evaluation: Evaluation,
     pub moves: usize,
+    /// A factor on every tolerance.
+    pub caution: f64,
 }
 
 /// A row cannot leave a cell empty, nor so light that running sums lose what is left.
@@ -85,7 +87,8 @@ impl State<'_> {
         } else {
             1.0
         };
-        let better = evaluation.value > self.evaluation.value + noise * VALUE_TOLERANCE;
+        let better =
+            evaluation.value > self.evaluation.value + self.caution * noise * VALUE_TOLERANCE;
         if better {
             (self.cells, self.evaluation) = (cells, evaluation);
         }
@@ -184,7 +187,7 @@ impl State<'_> {
         match if self.evaluation.delicate {
             Verdict::Unsure
         } else {
-            self.criterion.judge(leaving, joining)
+            self.criterion.judge(leaving, joining, self.caution)
         } {
             Verdict::Loses => false,
             Verdict::Gains => {
