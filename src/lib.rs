@@ -5,6 +5,7 @@ pub mod error;
 pub mod exact;
 pub mod exchange;
 pub mod factor;
+pub mod fit;
 pub mod geometry;
 pub mod interval;
 pub mod kernels;
@@ -13,6 +14,7 @@ pub mod partition;
 pub mod report;
 pub mod rule;
 pub mod runtime;
+pub mod soft;
 pub mod table;
 pub mod tilt;
 

@@ -18,6 +18,12 @@ if TYPE_CHECKING:
     from .criteria import DOptimality as DOptimality
     from .criteria import ProfiledDOptimality as ProfiledDOptimality
     from .errors import ScoreQuantError as ScoreQuantError
+    from .fit.rules import QuantizerResult as QuantizerResult
+    from .fit.rules import fit_quantizer as fit_quantizer
+    from .fit.scan import BinScan as BinScan
+    from .fit.scan import scan_bins as scan_bins
+    from .fit.settings import Floors as Floors
+    from .fit.settings import SoftVoronoiConfig as SoftVoronoiConfig
     from .inputs import ScoreSample as ScoreSample
     from .intervals import IntervalPartition as IntervalPartition
     from .intervals import interval_partition as interval_partition
@@ -41,10 +47,12 @@ if TYPE_CHECKING:
 # Each public name and its module, loaded on first use so that importing the package stays quick.
 # A name that is its own module is a namespace.
 _MODULES = {
+    "BinScan": "fit.scan",
     "ContourResult": "likelihood",
     "DExchangeConfig": "partition",
     "DOptimality": "criteria",
     "EfficientScoreBound": "bound",
+    "Floors": "fit.settings",
     "GeometryReport": "partition",
     "InformationReport": "reports",
     "IntervalPartition": "intervals",
@@ -55,14 +63,17 @@ _MODULES = {
     "ProfiledDOptimality": "criteria",
     "ProfiledGeometryReport": "partition",
     "Quantizer": "quantizer",
+    "QuantizerResult": "fit.rules",
     "ScoreQuantError": "errors",
     "ScoreSample": "inputs",
+    "SoftVoronoiConfig": "fit.settings",
     "certify_geometry": "certify",
     "certify_partition": "certify",
     "compare_binnings": "comparison",
     "efficient_score_bound": "bound",
     "export": "export",
     "fit_likelihood": "likelihood",
+    "fit_quantizer": "fit.rules",
     "information_report": "reports",
     "interval_partition": "intervals",
     "optimize_partition": "partition",
@@ -70,6 +81,7 @@ _MODULES = {
     "profile_bins": "likelihood.binned",
     "profile_contour": "likelihood",
     "profile_likelihood": "likelihood",
+    "scan_bins": "fit.scan",
     "scores": "scores",
     "selection": "selection",
 }

@@ -6,11 +6,14 @@ from ._runtime import Call
 from .arguments import Floats, Labels
 from .certify._table import ExactTable
 from .criteria import Model
+from .fit.passes import Frame, Shape, Totals
+from .fit.settings import Settings
 from .inputs import ScoreSample
 from .partition import DExchangeConfig
 from .quantizer import Quantizer
 
 __version__: str
+RESOLVED_NUISANCES: float
 
 def available_threads() -> int: ...
 def simd_level() -> str: ...
@@ -19,6 +22,50 @@ def report(
     sample: ScoreSample, model: Model, labels: Labels, bins: int, call: Call
 ) -> dict[str, Any]: ...
 def predict(rule: Quantizer, scores: NDArray[Any], call: Call) -> Labels: ...
+def totals(sample: ScoreSample, call: Call) -> Totals: ...
+def merge_totals(left: Totals, right: Totals) -> Totals: ...
+def draw(
+    sample: ScoreSample, start: int, frame: Frame, size: int, seed: int, call: Call
+) -> tuple[Labels, Floats]: ...
+def choose(
+    drawn: ScoreSample, inflation: Floats, frame: Frame, settings: Settings, call: Call
+) -> dict[str, Any]: ...
+def choose_edges(
+    sample: ScoreSample,
+    values: Floats,
+    variances: Floats | None,
+    frame: Frame,
+    settings: Settings,
+    call: Call,
+) -> dict[str, Any]: ...
+def tally(sample: ScoreSample, frame: Frame, shapes: list[Shape], call: Call) -> list[Floats]: ...
+def judge(
+    frame: Frame, limits: list[float], epsilon: float, sums: Floats
+) -> tuple[bool, float]: ...
+def refine(
+    drawn: ScoreSample,
+    inflation: Floats,
+    frame: Frame,
+    aim: tuple[list[float], float, float],
+    current: tuple[Shape, Floats],
+    call: Call,
+) -> list[Shape]: ...
+def cut_grid(
+    frame: Frame, limits: list[float], settings: Settings, grid: Shape, small: Floats, call: Call
+) -> tuple[Shape, Floats, list[float]]: ...
+def finish(frame: Frame, shape: Shape, sums: Floats) -> dict[str, Any]: ...
+def measure(
+    sample: ScoreSample,
+    frame: Frame,
+    bins: Labels | Quantizer,
+    count: int,
+    whole: Floats | None,
+    call: Call,
+) -> list[Floats]: ...
+def assemble(
+    frame: Frame, sums: Floats, marked: bool, influence: Floats, share: float
+) -> dict[str, Any]: ...
+def ceilings(sample: ScoreSample, model: Model, bins: list[int], call: Call) -> list[float]: ...
 def optimize_partition(
     sample: ScoreSample,
     model: Model,

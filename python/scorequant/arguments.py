@@ -62,17 +62,24 @@ def read_names(names: Sequence[object], argument: str) -> Names:
 
 
 def is_lazy(data: object) -> bool:
-    """Whether this is a Dask collection."""
-    return hasattr(type(data), "__dask_graph__")
+    """Whether this is a Dask collection, or a sample that holds one."""
+    return hasattr(type(data), "__dask_graph__") or (
+        hasattr(type(data), "_lazy") and getattr(data, "_lazy", None) is True
+    )
 
 
-def named_columns(data: Any, argument: str) -> tuple[Names, list[Any]] | None:
-    """Split a data frame or a record array into named columns; ``None`` for anything else."""
+def refuse_lazy(data: object, argument: str) -> None:
+    """Refuse a Dask collection in a call that needs all rows at once."""
     if is_lazy(data):
         raise ScoreQuantError(
             f"{argument} is a lazy Dask table, and this call needs all rows in memory; "
             "use fit_quantizer or information_report, or call .compute() first"
         )
+
+
+def named_columns(data: Any, argument: str) -> tuple[Names, list[Any]] | None:
+    """Split a data frame or a record array into named columns; ``None`` for anything else."""
+    refuse_lazy(data, argument)
     if isinstance(data, np.ndarray):
         fields = data.dtype.names
         return None if fields is None else (fields, [data[field] for field in fields])

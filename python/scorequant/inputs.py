@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .arguments import Floats, Names, read_labels, read_matrix, read_names, read_vector
+from .arguments import (
+    Floats,
+    Names,
+    is_lazy,
+    read_labels,
+    read_matrix,
+    read_names,
+    read_vector,
+    refuse_lazy,
+)
 from .errors import ScoreQuantError
 
 
@@ -29,6 +38,11 @@ class ScoreSample:
         what the bins are worth. Named columns are matched to the scores by name.
     background
         A boolean mask of the rows that are background.
+
+    Notes
+    -----
+    The parts may be Dask arrays, data frames or series. They then stay lazy, and only
+    `fit_quantizer`, `scan_bins`, `information_report` and ``predict_scores`` take the sample.
     """
 
     scores: NDArray[Any]
@@ -38,6 +52,7 @@ class ScoreSample:
     background: NDArray[np.bool_] | None
     # The scores and weights as they came, for the certificates, which must not round them.
     _given: tuple[Any, Any]
+    _lazy: bool = False
 
     def __init__(
         self,
@@ -49,6 +64,13 @@ class ScoreSample:
         background: Any = None,
     ) -> None:
         given = (scores, weights)
+        parts = {"scores": scores, "weights": weights}
+        parts |= {"derivatives": derivatives, "background": background}
+        if any(map(is_lazy, parts.values())):
+            # Each chunk becomes a sample of its own, and is checked, when it is read.
+            names = None if names is None else read_names(names, "names")
+            vars(self).update(parts, names=names, _given=given, _lazy=True)
+            return
         scores, own_names = read_matrix(scores, "data (the scores)")
         n_rows, n_columns = scores.shape
         names = own_names if names is None else read_names(names, "names")
@@ -80,6 +102,8 @@ class ScoreSample:
         return len(self.scores)
 
     def __repr__(self) -> str:
+        if self._lazy:
+            return "ScoreSample(a lazy Dask table)"
         extras = [
             name
             for name in ("weights", "derivatives", "background")
@@ -91,6 +115,8 @@ class ScoreSample:
 
 def read_sample(data: Any, weights: Any = None) -> ScoreSample:
     """Return the ``data`` and ``weights`` arguments of a public call as one sample."""
+    refuse_lazy(data, "data")
+    refuse_lazy(weights, "weights")
     if not isinstance(data, ScoreSample):
         sample = ScoreSample(data, weights)
     elif weights is None:

@@ -2,13 +2,22 @@
 
 import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from . import _core
 from ._runtime import Call
-from .arguments import Floats, Labels, Names, check_finite, read_matrix, read_names, read_vector
+from .arguments import (
+    Floats,
+    Labels,
+    Names,
+    check_finite,
+    is_lazy,
+    read_matrix,
+    read_names,
+    read_vector,
+)
 from .display import Result, Summary
 from .errors import ScoreQuantError
 from .inputs import ScoreSample
@@ -71,8 +80,13 @@ class Quantizer(Result):
         """Return each row's bin.
 
         If both the rule and ``data`` have column names, columns are matched by name and any
-        others are ignored. Otherwise they are taken in the order of the fit.
+        others are ignored. Otherwise they are taken in the order of the fit. A Dask table gives
+        a lazy array or series, with the same chunks.
         """
+        if is_lazy(data):
+            from .distributed import lazy_labels
+
+            return cast(Labels, lazy_labels(self, data))
         scores = self._columns(data)
         with Call("predict_scores", n_threads, progress) as call:
             try:

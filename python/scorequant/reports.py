@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _core
 from ._runtime import Call
-from .arguments import Floats, Labels, Names, column_index, read_labels
+from .arguments import Floats, Labels, Names, column_index, is_lazy, read_labels
 from .criteria import Criterion, Model, resolve
 from .display import Result, Summary, show
 from .errors import ScoreQuantError
@@ -17,8 +17,6 @@ from .impacts import NuisanceRanking
 from .inputs import read_sample
 
 _NORMAL_95 = 1.959963984540054
-# A nuisance block this many times its sampling noise counts as measured.
-RESOLVED_NUISANCES = 5.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,7 +93,7 @@ class InformationReport(Result):
     @property
     def nuisances_resolved(self) -> bool:
         """Whether the bins measure the nuisances well enough for the figures to carry over."""
-        return self.nuisance_to_noise >= RESOLVED_NUISANCES
+        return self.nuisance_to_noise >= _core.RESOLVED_NUISANCES
 
     @property
     def retention_by_direction(self) -> Floats:
@@ -203,15 +201,6 @@ class InformationReport(Result):
         return table
 
 
-def _nuisance_to_noise(block: Floats, noise: Floats) -> float:
-    if not len(block):
-        return np.inf
-    values, vectors = np.linalg.eigh(block)
-    whitening = vectors / np.sqrt(np.maximum(values, 1e-30))
-    worst = np.linalg.eigvalsh(whitening.T @ noise @ whitening)[-1]
-    return float(1 / worst) if worst > 1e-12 else np.inf
-
-
 def build_report(record: Mapping[str, Any], model: Model) -> InformationReport:
     """Turn the core's record into a report."""
     binned, unbinned, background = record["binned"], record["unbinned"], record["background"]
@@ -238,7 +227,7 @@ def build_report(record: Mapping[str, Any], model: Model) -> InformationReport:
         efficient_map=binned["efficient"],
         column_sigmas=binned["sigmas"],
         correlation=binned["correlation"],
-        nuisance_to_noise=_nuisance_to_noise(record["nuisance_block"], record["nuisance_noise"]),
+        nuisance_to_noise=record["nuisance_to_noise"],
         redundant=tuple(record["redundant"]),
         counts=record["counts"],
         yields=record["yields"],
@@ -265,7 +254,7 @@ def information_report(
     Parameters
     ----------
     data
-        Scores as an array, a data frame or a `ScoreSample`.
+        Scores as an array, a data frame or a `ScoreSample`, in memory or on Dask.
     labels
         Each row's bin, numbered from 0.
     weights
@@ -277,6 +266,10 @@ def information_report(
     progress
         Show a bar always (True), never (False), or in long interactive calls (None).
     """
+    if any(map(is_lazy, (data, weights, labels))):
+        from .distributed import lazy_report
+
+        return lazy_report(data, labels, weights, criterion, n_threads, progress)
     sample = read_sample(data, weights)
     model = resolve(criterion, sample.names, sample.scores.shape[1])
     labels = read_labels(labels, "labels", len(sample))

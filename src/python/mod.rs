@@ -2,6 +2,7 @@
 
 mod convert;
 mod exact;
+mod fit;
 mod partition;
 mod report;
 
@@ -94,6 +95,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(available_threads, module)?)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
     module.add_function(wrap_pyfunction!(simd_levels, module)?)?;
+    fit::register(module)?;
     partition::register(module)?;
     report::register(module)?;
     exact::register(module)?;

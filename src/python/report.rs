@@ -34,8 +34,7 @@ pub fn report_record<'py>(py: Python<'py>, report: &Report) -> PyResult<Record<'
         "retention" => report.retention,
         "log_errors" => PyArray1::from_slice(py, &report.log_errors),
         "relative_root" => &report.relative_root,
-        "nuisance_block" => &report.nuisance_block,
-        "nuisance_noise" => &report.nuisance_noise,
+        "nuisance_to_noise" => report.nuisance_to_noise,
         "redundant" => &report.redundant,
     })
 }
@@ -77,6 +76,7 @@ fn predict<'py>(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("RESOLVED_NUISANCES", crate::report::RESOLVED_NUISANCES)?;
     module.add_function(wrap_pyfunction!(report, module)?)?;
     module.add_function(wrap_pyfunction!(predict, module)?)
 }

@@ -1,6 +1,6 @@
 //! What some bins are worth: `I = P + Σ m mᵀ / (W + v)`, and how each row sways it.
 
-use super::sums::{BinSums, load_derivatives};
+use super::sums::{BinSums, load_derivatives, term};
 use crate::error::Result;
 use crate::factor::{Factor, RANK_TOLERANCE};
 use crate::kernels::{BLOCK, Column, Label, squared_norms, transform, vectorized};
@@ -21,7 +21,7 @@ impl Binned {
     pub fn new(basis: &Basis, sums: &BinSums) -> Result<Self> {
         let (layout, size) = (&basis.layout, basis.sizes.len());
         let (mut root, mut means) = (basis.prior_root.clone(), Matrix::zeros(sums.bins(), size));
-        for (bin, &mass) in sums.cells.masses.iter().enumerate() {
+        for (bin, mass) in sums.column(term::MASS).enumerate() {
             let mut slope = layout.slope(mass, sums.moment(bin));
             if mass == 0.0 && slope.iter().all(|&slope| slope == 0.0) {
                 continue;
@@ -63,6 +63,16 @@ impl Binned {
         let first = basis.layout.first_interest;
         let lost = self.factor.log_det_from(first) - basis.unbinned.log_det_from(first);
         (lost / basis.model.interest.len() as f64).exp()
+    }
+
+    /// The same bins with `share` of the profiled information.
+    pub fn discounted(mut self, basis: &Basis, share: f64) -> Self {
+        let first = basis.layout.first_interest;
+        for parameter in first..self.sizes.len() {
+            scale(&mut self.factor.lower[parameter][first..], share.sqrt());
+            scale(&mut self.factor.inverse[parameter], share.sqrt().recip());
+        }
+        self
     }
 
     /// Sums over rows of the first-order sway of each on the log of the retention and then of each

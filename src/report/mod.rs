@@ -1,15 +1,17 @@
 //! The information report for any labels, in the caller's columns and units.
 
 mod binned;
+mod noise;
 mod sums;
 
 pub use binned::{Binned, variance_share};
-pub use sums::BinSums;
+pub use noise::{RESOLVED_NUISANCES, SamplingNoise};
+pub use sums::{BinSums, load_terms, term};
 
 use crate::error::Result;
 use crate::factor::Factor;
 use crate::kernels::Label;
-use crate::matrix::{Matrix, dot};
+use crate::matrix::Matrix;
 use crate::runtime::Runtime;
 use crate::table::{Basis, Layout, Sample};
 
@@ -105,9 +107,7 @@ pub struct Report {
     pub log_errors: Vec<f64>,
     /// Its squared singular values are the retentions by direction.
     pub relative_root: Matrix,
-    /// The binned nuisance block, whitened, and what sampling noise alone would put there.
-    pub nuisance_block: Matrix,
-    pub nuisance_noise: Matrix,
+    pub nuisance_to_noise: f64,
     /// Nuisance columns that add no direction.
     pub redundant: Vec<usize>,
 }
@@ -123,40 +123,36 @@ impl Report {
         let sums = BinSums::of(sample, &basis.layout.units, labels, bins, runtime)?;
         let binned = Binned::new(basis, &sums)?;
         let influence = binned.influence(basis, sample, labels, runtime)?;
-        Ok(Self::new(basis, &sums, &binned, &influence))
+        Ok(Self::new(
+            basis,
+            &sums,
+            sample.background.is_some(),
+            &binned,
+            &influence,
+        ))
     }
 
-    pub fn new(basis: &Basis, sums: &BinSums, binned: &Binned, influence: &Matrix) -> Self {
+    /// `marked` says whether the rows came with a background mask.
+    pub fn new(
+        basis: &Basis,
+        sums: &BinSums,
+        marked: bool,
+        binned: &Binned,
+        influence: &Matrix,
+    ) -> Self {
         let Basis {
             layout, unbinned, ..
         } = basis;
-        let (units, masses, first) = (&layout.units, &sums.cells.masses, layout.first_interest);
-        let rows = sums.cells.counts.iter().sum::<usize>() as f64;
+        let (units, first) = (&layout.units, layout.first_interest);
+        let masses: Vec<f64> = sums.column(term::MASS).collect();
+        let rows: f64 = sums.column(term::COUNT).sum();
         let relative = unbinned.inverse.times(&binned.factor.lower);
         let interest = relative.height() - first;
-        let nuisances: Vec<usize> = (0..first)
-            .filter(|&parameter| unbinned.pivot(parameter) > 0.0)
-            .collect();
-        let block = |entry: &dyn Fn(usize, usize) -> f64| {
-            Matrix::from_fn(nuisances.len(), nuisances.len(), |row, column| {
-                entry(nuisances[row], nuisances[column])
-            })
-        };
-        // A bin's slope has a variance of about `v` times the scores' covariance.
-        let filled = (0..sums.bins()).filter(|&bin| masses[bin] > 0.0);
-        let noise = filled
-            .map(|bin| sums.variance(bin) / masses[bin])
-            .sum::<f64>()
-            / masses.iter().sum::<f64>();
-        let mut known_root = basis.known_root();
-        let total = known_root.height() - 1;
-        crate::matrix::scale(
-            &mut known_root[total],
-            (masses.iter().sum::<f64>() / basis.mass).sqrt(),
-        );
-        let known = known_root.gram();
         Self {
-            counts: sums.cells.counts.clone(),
+            counts: sums
+                .column(term::COUNT)
+                .map(|count| count as usize)
+                .collect(),
             yields: masses
                 .iter()
                 .map(|mass| mass / units.weight_scale)
@@ -164,16 +160,21 @@ impl Report {
             yield_errors: (0..sums.bins())
                 .map(|bin| sums.variance(bin).sqrt() / units.weight_scale)
                 .collect(),
-            slopes: Matrix::from_fn(sums.bins(), sums.width, |bin, column| {
+            slopes: Matrix::from_fn(sums.bins(), units.scales.len(), |bin, column| {
                 (sums.moment(bin)[column] + units.centre[column] * masses[bin])
                     / units.weight_scale
                     / units.scales[column]
             }),
-            background: sums.background().map(|sums| {
+            background: marked.then(|| {
                 Matrix::from_rows(
                     2,
-                    sums.rows()
-                        .map(|sum| [sum[0], sum[1].sqrt()].map(|value| value / units.weight_scale)),
+                    sums.0.rows().map(|sums| {
+                        [
+                            sums[term::BACKGROUND],
+                            sums[term::BACKGROUND_VARIANCE].sqrt(),
+                        ]
+                        .map(|value| value / units.weight_scale)
+                    }),
                 )
             }),
             binned: Information::new(layout, &binned.factor, &binned.sizes),
@@ -187,10 +188,7 @@ impl Report {
             relative_root: Matrix::from_fn(interest, interest, |row, column| {
                 relative[first + row][first + column]
             }),
-            nuisance_block: block(&|row, column| dot(&relative[row], &relative[column])),
-            nuisance_noise: block(&|row, column| {
-                noise * (f64::from(row == column) - known[row][column])
-            }),
+            nuisance_to_noise: SamplingNoise::of(basis, sums, binned).ratio,
             redundant: layout
                 .named()
                 .filter(|&(parameter, _)| unbinned.pivot(parameter) == 0.0)

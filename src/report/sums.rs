@@ -1,27 +1,36 @@
 //! The cell sums of any sample, signed weights and own derivatives included.
 
-use crate::cells::Cells;
+use std::ops::Range;
+
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Label};
-use crate::matrix::Matrix;
+use crate::matrix::{Matrix, add_scaled};
 use crate::runtime::{Runtime, pieces};
-use crate::table::{Sample, Units};
+use crate::table::{Array, Sample, Units};
 
-/// Sums in working units. They add across chunks.
-#[derive(Clone, Debug)]
-pub struct BinSums {
-    /// The moments are `Σ w x`, then `Σ w²`, then, given a mask, the background's `Σ w` and `Σ w²`.
-    pub cells: Cells,
-    /// With own derivatives: their sums, less the centre's share, in place of `Σ w x`.
-    pub derivatives: Option<Cells>,
-    pub width: usize,
+/// Where each sum stands in a bin's row. The ones that a sample may lack come first.
+pub mod term {
+    /// `Σ w²` of the rows at hand. It exceeds `VARIANCE` if they stand in for a larger table.
+    pub const NOISE: usize = 0;
+    pub const BACKGROUND: usize = 1;
+    pub const BACKGROUND_VARIANCE: usize = 2;
+    pub const COUNT: usize = 3;
+    pub const VARIANCE: usize = 4;
+    pub const MASS: usize = 5;
+    /// From here on: `Σ w x`, or own derivatives less the centre's share.
+    pub const MOMENTS: usize = 6;
 }
+use term::*;
+
+/// Sums in working units, one row for each bin. They add across chunks.
+#[derive(Clone, Debug)]
+pub struct BinSums(pub Matrix);
 
 /// Loads a block's own derivatives as the counterpart of `w x`.
 pub fn load_derivatives(
-    derivatives: &crate::table::Array,
+    derivatives: &Array,
     units: &Units,
-    rows: std::ops::Range<usize>,
+    rows: Range<usize>,
     weights: &Column,
     block: &mut [Column],
 ) {
@@ -33,7 +42,40 @@ pub fn load_derivatives(
     }
 }
 
+/// Loads what each row of a block adds to the sums of its bin. Spare lanes are arbitrary.
+pub fn load_terms(sample: &Sample, units: &Units, rows: Range<usize>, block: &mut [Column]) {
+    let (totals, moments) = block.split_at_mut(MOMENTS);
+    let weights = if let Some(derivatives) = &sample.derivatives {
+        let weights = Column(
+            sample
+                .load_weights(rows.clone())
+                .map(|w| w * units.weight_scale),
+        );
+        load_derivatives(derivatives, units, rows.clone(), &weights, moments);
+        weights
+    } else {
+        let weights = units.load(sample, rows.clone(), moments);
+        for column in moments {
+            (0..BLOCK).for_each(|lane| column[lane] *= weights[lane]);
+        }
+        weights
+    };
+    totals[COUNT] = Column([1.0; BLOCK]);
+    totals[MASS] = weights;
+    totals[VARIANCE] = Column(weights.map(|weight| weight * weight));
+    if let Some(mask) = sample.background {
+        for (lane, &marked) in mask[rows].iter().enumerate() {
+            totals[BACKGROUND][lane] = f64::from(marked) * weights[lane];
+            totals[BACKGROUND_VARIANCE][lane] = f64::from(marked) * totals[VARIANCE][lane];
+        }
+    }
+}
+
 impl BinSums {
+    pub fn empty(bins: usize, width: usize) -> Self {
+        Self(Matrix::zeros(bins, MOMENTS + width))
+    }
+
     pub fn of(
         sample: &Sample,
         units: &Units,
@@ -41,66 +83,72 @@ impl BinSums {
         bins: usize,
         runtime: &Runtime,
     ) -> Result<Self> {
-        let width = sample.width();
-        let terms = width + if sample.background.is_some() { 3 } else { 1 };
-        let empty = || Self {
-            cells: Cells::empty(bins, terms),
-            derivatives: sample.derivatives.map(|_| Cells::empty(bins, width)),
-            width,
+        let empty = || Self::empty(bins, sample.width());
+        let first = if sample.background.is_some() {
+            BACKGROUND
+        } else {
+            COUNT
         };
         let part = |chunk| {
-            let (mut sums, mut block) = (empty(), Column::zeros(terms));
+            let (mut sums, mut block) = (empty(), Column::zeros(MOMENTS + sample.width()));
             for rows in pieces(chunk, BLOCK) {
-                let labels = &labels[rows.clone()];
-                let weights = units.load(sample, rows.clone(), &mut block);
-                block[width] = weights;
-                if let Some(mask) = sample.background {
-                    let mask = &mask[rows.clone()];
-                    block[width + 1] =
-                        Column::from_fn(|lane| f64::from(mask.get(lane) == Some(&true)));
-                    block[width + 2] =
-                        Column::from_fn(|lane| block[width + 1][lane] * weights[lane]);
-                }
-                sums.cells.add_block(&block, &weights, labels);
-                if let Some((derivatives, cells)) =
-                    sample.derivatives.as_ref().zip(sums.derivatives.as_mut())
-                {
-                    load_derivatives(derivatives, units, rows, &weights, &mut block);
-                    cells.add_block(&block, &Column([1.0; BLOCK]), labels);
-                }
+                load_terms(sample, units, rows.clone(), &mut block);
+                sums.add_block(first, &block, &labels[rows]);
             }
+            (0..bins).for_each(|bin| sums.0[bin][NOISE] = sums.0[bin][VARIANCE]);
             sums
         };
         runtime.fold_chunks(sample.rows(), empty(), part, Self::merged)
     }
 
-    pub fn merged(self, other: &Self) -> Self {
-        let derivatives = self.derivatives.zip(other.derivatives.as_ref());
-        Self {
-            cells: self.cells.merged(&other.cells),
-            derivatives: derivatives.map(|(own, more)| own.merged(more)),
-            width: self.width,
+    /// Adds the terms from `first` on, of as many rows of a block as there are labels.
+    #[inline]
+    pub fn add_block(&mut self, first: usize, terms: &[Column], labels: &[Label]) {
+        for (lane, &label) in labels.iter().enumerate().take(BLOCK) {
+            for (sum, column) in self.0[usize::from(label)][first..]
+                .iter_mut()
+                .zip(&terms[first..])
+            {
+                *sum += column[lane];
+            }
         }
     }
 
+    pub fn merged(self, other: &Self) -> Self {
+        self.plus(1.0, other)
+    }
+
+    pub fn plus(mut self, factor: f64, other: &Self) -> Self {
+        add_scaled(self.0.entries_mut(), factor, other.0.entries());
+        self
+    }
+
+    /// The sums of runs of bins. Each cut is the first bin of a new run.
+    pub fn joined(&self, cuts: &[usize]) -> Self {
+        let (mut joined, mut run) = (Matrix::zeros(cuts.len() + 1, self.0.width()), 0);
+        for (bin, sums) in self.0.rows().enumerate() {
+            run += usize::from(cuts.get(run) == Some(&bin));
+            add_scaled(&mut joined[run], 1.0, sums);
+        }
+        Self(joined)
+    }
+
     pub fn bins(&self) -> usize {
-        self.cells.bins()
+        self.0.height()
+    }
+
+    /// One term of every bin.
+    pub fn column(&self, term: usize) -> impl Iterator<Item = f64> {
+        self.0.rows().map(move |sums| sums[term])
     }
 
     /// What `Layout::slope` needs beside the mass.
     pub fn moment(&self, bin: usize) -> &[f64] {
-        &self.derivatives.as_ref().unwrap_or(&self.cells).moments[bin][..self.width]
+        &self.0[bin][MOMENTS..]
     }
 
     /// `Σ w²`.
     pub fn variance(&self, bin: usize) -> f64 {
-        self.cells.moments[bin][self.width]
-    }
-
-    /// Each bin's background `Σ w` and `Σ w²`, if the sample has a mask.
-    pub fn background(&self) -> Option<Matrix> {
-        let moments = &self.cells.moments;
-        (moments.width() > self.width + 1)
-            .then(|| Matrix::from_rows(2, moments.rows().map(|row| &row[self.width + 1..])))
+        self.0[bin][VARIANCE]
     }
 }

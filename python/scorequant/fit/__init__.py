@@ -1,0 +1,1 @@
+"""Rules that keep their information on new events."""

@@ -1,0 +1,170 @@
+//! The ways to fit a rule to some rows.
+
+use ndarray::Array2;
+
+use super::line::{Line, tilted};
+use super::repair::{repair, settle};
+use super::{Events, Goal, Shape};
+use crate::error::{Error, Result};
+use crate::exchange::{Budget, Criterion, Effort, descend, search};
+use crate::kernels::Label;
+use crate::matrix::{Affine, Matrix, add_scaled, dot};
+use crate::report::term::MASS;
+use crate::runtime::Runtime;
+use crate::soft::{Annealing, anneal};
+use crate::table::{Array, Basis, Model, Sample, Table};
+
+/// New events cannot tell a rule from one that a few more scans would give.
+const BUDGET: Budget = Budget {
+    max_scans: 200,
+    min_gain: 1e-4,
+};
+
+/// A direction near the first efficient score, along which distinct rows have distinct values.
+pub fn generic_direction(goal: &Goal) -> Vec<f64> {
+    let whitening = goal
+        .basis
+        .layout
+        .on_rows(&goal.basis.unbinned.inverse)
+        .matrix;
+    let mut direction = whitening[goal.basis.layout.first_interest].to_vec();
+    for (axis, row) in whitening.rows().enumerate() {
+        add_scaled(
+            &mut direction,
+            1e-3 * (0.5 + super::draw::lot(0, axis as u64)),
+            row,
+        );
+    }
+    direction
+}
+
+/// Intervals that meet the floors, if any do. Every other candidate can fall back on them.
+pub fn feasible_intervals(
+    line: &Line,
+    events: &Events,
+    bins: usize,
+    goal: &Goal,
+    runtime: &Runtime,
+) -> Result<Option<Shape>> {
+    let found = line.probe(&events.terms, bins, goal, &goal.basis.unbinned, runtime)?;
+    Ok(found.map(|(places, ..)| line.shape(&places)))
+}
+
+/// Intervals of the efficient score, placed by the sums or by the smoother ones of the scores,
+/// with the bound on all rules that those sums imply.
+pub fn efficient_intervals(
+    events: &Events,
+    smooth: bool,
+    bins: usize,
+    goal: &Goal,
+    runtime: &Runtime,
+) -> Result<Option<(Shape, f64)>> {
+    let terms = events
+        .smooth
+        .as_ref()
+        .filter(|_| smooth)
+        .unwrap_or(&events.terms);
+    tilted(events, terms, bins, goal, runtime)
+}
+
+/// Nearest-cell rules for ever smaller ε, each descending from the one before.
+///
+/// The exchange needs plain rows, so it sees the scores with the size of each weight.
+pub struct Ladder {
+    basis: Basis,
+    table: Table,
+    labels: Option<Vec<Label>>,
+}
+
+impl Ladder {
+    /// `None` if these rows are too few for the exchange.
+    pub fn new(
+        events: &Events,
+        bins: usize,
+        goal: &Goal,
+        runtime: &Runtime,
+    ) -> Result<Option<Self>> {
+        let (units, width) = (&goal.basis.layout.units, events.points.dimension());
+        let (mut scores, mut weights) = (Array2::zeros((events.len(), width)), vec![]);
+        let mut point = vec![0.0; width];
+        for (row, mut scores) in scores.rows_mut().into_iter().enumerate() {
+            weights.push(events.points.read(row, &mut point));
+            (0..width).for_each(|axis| scores[axis] = point[axis] + units.centre[axis]);
+        }
+        let net = events.total().0[0][MASS] / weights.iter().sum::<f64>();
+        crate::matrix::scale(&mut weights, net.max(1e-3));
+        let prior = &goal.basis.model.prior_root;
+        let model = Model {
+            prior_root: Matrix::from_fn(prior.height(), width, |row, axis| {
+                prior[row][axis] * goal.basis.layout.root_scale(axis)
+            }),
+            ..goal.basis.model.clone()
+        };
+        let sample = Sample::plain(Array::Double(scores.view()), Some(&weights));
+        let basis = match Basis::of(&sample, &model, runtime) {
+            Err(Error::Refused(_)) => return Ok(None),
+            basis => basis?,
+        };
+        let table = Table::new(&sample, &basis, runtime)?;
+        Ok((table.rows.len() >= bins).then_some(Self {
+            basis,
+            table,
+            labels: None,
+        }))
+    }
+
+    /// The rule at `goal.epsilon`, and whether the floors had to change it.
+    pub fn step(
+        &mut self,
+        events: &Events,
+        bins: usize,
+        goal: &Goal,
+        effort: Effort,
+        runtime: &Runtime,
+    ) -> Result<Option<(Shape, bool)>> {
+        let (rows, criterion) = (&self.table.rows, Criterion::new(&self.table, goal.epsilon));
+        let fit = match self.labels.take() {
+            Some(labels) => descend(rows, labels, bins, &criterion, BUDGET, runtime)?,
+            None => search(rows, &criterion, bins, effort, None, runtime)?,
+        };
+        if !fit.value().is_finite() {
+            return Ok(None);
+        }
+        let metric = criterion.metric(&fit.evaluation.factor.inverse);
+        let rule = self
+            .table
+            .nearest_rule(&self.basis, &metric, &fit.cells.means());
+        self.labels = Some(fit.labels);
+        let mut shift = goal.basis.layout.units.centre.clone();
+        add_scaled(&mut shift, -1.0, &rule.origin);
+        // The exchange's own working units scale its metric, which blending must not mix.
+        let scale = self.basis.layout.units.weight_scale;
+        let mut matrix = rule.forms.matrix.times(&rule.projection);
+        crate::matrix::scale(matrix.entries_mut(), scale);
+        let offset = matrix
+            .rows()
+            .zip(&rule.forms.offset)
+            .map(|(slope, offset)| scale * offset + dot(slope, &shift))
+            .collect();
+        let shape = Shape::Cells(Affine { matrix, offset });
+        if goal.limits.admit_all(&events.tally(&shape)) {
+            return Ok(Some((shape, false)));
+        }
+        Ok(settle(events, shape.forms(), goal, runtime)?.map(|forms| (Shape::Cells(forms), true)))
+    }
+}
+
+/// An annealed soft fit from `start`, hardened, with its last soft value.
+pub fn soft_cells(
+    events: &Events,
+    start: &Shape,
+    goal: &Goal,
+    annealing: Annealing,
+    runtime: &Runtime,
+) -> Result<Option<(Shape, f64)>> {
+    let (forms, value) = anneal(events, start.forms(), goal, annealing, runtime)?;
+    let shape = repair(events, forms, &goal.limits, None, runtime)?.map(Shape::Cells);
+    Ok(shape
+        .filter(|shape| goal.limits.admit_all(&events.tally(shape)))
+        .map(|shape| (shape, value)))
+}

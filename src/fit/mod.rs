@@ -1,0 +1,29 @@
+//! Rules for new events, for any sample and criterion.
+//!
+//! A table is read in chunks, of which one in memory is the simplest case. One pass gives its
+//! [`Totals`], and one a [`Draw`] of bounded size. [`choose`] fits candidate rules on the draw and
+//! picks one on held-out rows. A few rounds of [`Shape::tally`] and [`refine`] then bring the
+//! rule to all rows.
+
+mod candidates;
+mod cuts;
+mod draw;
+mod events;
+mod floors;
+mod folds;
+mod goal;
+mod line;
+mod refine;
+mod repair;
+mod select;
+mod shape;
+mod totals;
+
+pub use draw::Draw;
+pub use events::Events;
+pub use floors::{Floors, Limits};
+pub use goal::Goal;
+pub use refine::{cut_grid, refine};
+pub use select::{Choice, Settings, choose};
+pub use shape::Shape;
+pub use totals::Totals;

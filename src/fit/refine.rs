@@ -1,0 +1,116 @@
+//! Bringing a rule from the draw to the whole table, whose sums a pass has just given.
+
+use super::cuts::{Cuts, Program};
+use super::repair::repair;
+use super::select::{most_bins, unmet};
+use super::shape::blend;
+use super::{Events, Goal, Settings, Shape};
+use crate::error::Result;
+use crate::matrix::{Affine, dot};
+use crate::report::BinSums;
+use crate::runtime::Runtime;
+
+/// Proposals aim this far above the floors, since the draw only estimates the rows that move.
+const MARGINS: [f64; 3] = [1.003, 1.02, 1.12];
+
+/// Rules for the next pass to measure: steps towards the nearest-cell rule of `sums`, or, if
+/// those fall short of the floors, repairs with growing margins.
+pub fn refine(
+    events: &Events,
+    shape: &Shape,
+    sums: &BinSums,
+    goal: &Goal,
+    step: f64,
+    runtime: &Runtime,
+) -> Result<Vec<Shape>> {
+    let (forms, correction) = (shape.forms(), sums.clone().plus(-1.0, &events.tally(shape)));
+    let proposals: Vec<(Affine, f64)> =
+        match goal.nearest(sums).filter(|_| goal.limits.admit_all(sums)) {
+            Some(target) => {
+                let target = matched(target, &forms, events, shape);
+                [step, step / 4.0]
+                    .map(|step| (blend(&forms, &target, step), MARGINS[1]))
+                    .into()
+            }
+            None => MARGINS.map(|margin| (forms.clone(), margin)).into(),
+        };
+    let repaired = runtime.map(proposals, |(forms, margin)| {
+        repair(
+            events,
+            forms,
+            &goal.limits.scaled(margin),
+            Some(&correction),
+            runtime,
+        )
+    })?;
+    let repaired: Vec<Option<Affine>> = repaired.into_iter().collect::<Result<_>>()?;
+    Ok(repaired.into_iter().flatten().map(Shape::Cells).collect())
+}
+
+/// `target` at the scale of `forms`. A rule is the same at any scale, but a blend is not.
+fn matched(target: Affine, forms: &Affine, events: &Events, shape: &Shape) -> Affine {
+    let sums = events.tally(shape);
+    let size = |forms: &Affine| {
+        (0..sums.bins())
+            .map(|bin| dot(&forms.matrix[bin], sums.moment(bin)))
+            .sum::<f64>()
+    };
+    let ratio = size(forms) / size(&target);
+    let mut target = target;
+    if ratio.is_normal() && ratio > 0.0 {
+        crate::matrix::scale(target.matrix.entries_mut(), ratio);
+        crate::matrix::scale(&mut target.offset, ratio);
+    }
+    target
+}
+
+/// The best intervals made of the small ones of `grid`, and their sums. Default floors that the
+/// table cannot meet give way; the caller's own are refused.
+pub fn cut_grid(
+    grid: &Shape,
+    small: &BinSums,
+    goal: &Goal,
+    settings: &Settings,
+    runtime: &Runtime,
+) -> Result<(Shape, BinSums, super::Limits)> {
+    let Shape::Intervals { direction, edges } = grid else {
+        return Err(unmet(settings, 0));
+    };
+    let (basis, bins, whole) = (goal.basis, settings.bins, small.joined(&[]));
+    let weight_scale = basis.layout.units.weight_scale;
+    let limits = |defaults| {
+        settings
+            .floors
+            .limits(&whole.0[0], settings.marked, bins, weight_scale, defaults)
+    };
+    for limits in [goal.limits, limits(0.5), limits(0.1), limits(0.0)] {
+        let goal = Goal {
+            basis,
+            limits,
+            epsilon: 0.0,
+        };
+        if let Some((cuts, _)) = Cuts::best(small, bins, &goal, &basis.unbinned, None, 64, runtime)?
+        {
+            let edges = cuts.at.iter().map(|&cut| edges[cut - 1]).collect();
+            return Ok((
+                Shape::Intervals {
+                    direction: direction.clone(),
+                    edges,
+                },
+                small.joined(&cuts.at),
+                limits,
+            ));
+        }
+    }
+    let goal = Goal {
+        basis,
+        limits: limits(0.0),
+        epsilon: 0.0,
+    };
+    let met = |bins| {
+        Ok(Program::new(small, bins, &goal, &basis.unbinned, runtime)?
+            .cuts()
+            .is_some())
+    };
+    Err(unmet(settings, most_bins(bins, met)?))
+}

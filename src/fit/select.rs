@@ -1,0 +1,536 @@
+//! Fitting every candidate on every fold and on all rows, and choosing among them.
+
+use rayon::prelude::*;
+
+use super::candidates::{
+    Ladder, efficient_intervals, feasible_intervals, generic_direction, soft_cells,
+};
+use super::folds::{Fold, Marks};
+use super::line::{self, Line, sorted_set};
+use super::{Events, Floors, Goal, Limits, Shape};
+use crate::error::{Error, Result};
+use crate::exchange::Effort;
+use crate::matrix::argmax;
+use crate::partition::fewest_bins;
+use crate::report::SamplingNoise;
+use crate::require;
+use crate::runtime::Runtime;
+use crate::soft::Annealing;
+use crate::table::Basis;
+
+const EPSILONS: [f64; 10] = [1.0, 0.3, 0.1, 0.05, 0.025, 0.012, 0.005, 0.002, 0.0005, 0.0];
+/// Intervals this near their bound, in nats, leave nothing for other rules to gain.
+const NEAR_BOUND: f64 = 1e-3;
+/// The share of the floors that a fold, or a draw, must meet: its sums are only estimates.
+const LENIENCY: f64 = 0.9;
+/// Small bins for the pass that places an interval rule's edges on all rows.
+const GRID: usize = 512;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub bins: usize,
+    pub floors: Floors,
+    /// Whether the rows came with a background mask.
+    pub marked: bool,
+    /// Whether the rows are the whole table.
+    pub whole: bool,
+    pub seed: u64,
+    pub starts: usize,
+    /// The caller's own soft fit, which then is the only kind of rule on offer.
+    pub soft: Option<Annealing>,
+    /// Cut the one variable that the events lie along, and nothing else.
+    pub along: bool,
+    pub validate: bool,
+}
+
+pub struct Candidate {
+    pub name: String,
+    pub epsilon: f64,
+    /// The fit to all rows, then to each fold's.
+    shapes: Vec<Option<Shape>>,
+    marks: Vec<Option<Marks>>,
+    pub value: f64,
+    pub noise: SamplingNoise,
+    /// The hard value less the soft one.
+    pub hardening_gap: Option<f64>,
+}
+
+pub struct Choice {
+    pub shape: Shape,
+    pub limits: Limits,
+    /// Small intervals, for placing edges on a table that the rows only stand in for.
+    pub grid: Option<Shape>,
+    pub candidates: Vec<Candidate>,
+    pub chosen: usize,
+    /// For each fold that could be fitted: by how much the log retention flatters the rule.
+    pub optimism: Vec<f64>,
+}
+
+impl Candidate {
+    /// The mean loss from training to held-out rows, leaving out one fold.
+    fn held_out(&self, without: Option<usize>) -> Option<f64> {
+        let folds = self
+            .marks
+            .iter()
+            .enumerate()
+            .filter(|&(fold, _)| Some(fold) != without);
+        let (held, count) = folds.fold((0.0, 0), |(sum, count), (_, marks)| match marks {
+            Some(marks) => (sum + marks.held, count + 1),
+            None => (sum, count),
+        });
+        // Folds differ far more than candidates do, so only a full set can be compared.
+        (count > 0 && count + usize::from(without.is_some()) == self.marks.len())
+            .then(|| held / count as f64)
+    }
+
+    pub fn held_value(&self) -> Option<f64> {
+        self.held_out(None)
+    }
+}
+
+struct Contest<'a> {
+    events: &'a Events,
+    folds: Vec<Fold>,
+    goal: Goal<'a>,
+    settings: Settings,
+    candidates: Vec<Candidate>,
+    runtime: &'a Runtime,
+}
+
+impl<'a> Contest<'a> {
+    /// Runs `fit` on all rows and on each fold, each with its own state.
+    fn run<S: Send, T: Send>(
+        &self,
+        states: &mut [S],
+        epsilon: f64,
+        fit: impl Fn(&Events, &Goal, &mut S) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let goal = self.goal.with_epsilon(epsilon);
+        let lenient = Goal {
+            limits: goal.limits.scaled(LENIENCY),
+            ..goal
+        };
+        let results = self.runtime.map(
+            states.par_iter_mut().enumerate().with_max_len(1),
+            |(part, state)| match part {
+                0 => fit(self.events, &goal, state),
+                fold => fit(&self.folds[fold - 1].train, &lenient, state),
+            },
+        )?;
+        results.into_iter().collect()
+    }
+
+    fn each<T: Send>(&self, fit: impl Fn(&Events, &Goal) -> Result<T> + Sync) -> Result<Vec<T>> {
+        self.run(
+            &mut vec![(); self.folds.len() + 1],
+            0.0,
+            |events, goal, ()| fit(events, goal),
+        )
+    }
+
+    /// Marks the fits of one candidate, and returns what came with the fit to all rows.
+    fn enter<T>(
+        &mut self,
+        name: String,
+        epsilon: f64,
+        fits: Vec<Option<(Shape, T)>>,
+    ) -> Result<Option<T>> {
+        let (shapes, extras): (Vec<_>, Vec<_>) = fits.into_iter().map(Option::unzip).unzip();
+        let Some(sums) = shapes[0].as_ref().map(|shape| self.events.tally(shape)) else {
+            return Ok(None);
+        };
+        let Some(binned) = self.goal.binned(&sums) else {
+            return Ok(None);
+        };
+        let value = self.goal.value_of(&binned.factor);
+        if !value.is_finite() {
+            return Ok(None);
+        }
+        let marks = self
+            .runtime
+            .map(self.folds.par_iter().zip(&shapes[1..]), |(fold, shape)| {
+                fold.marks(shape.as_ref()?, &self.goal)
+            })?;
+        let noise = SamplingNoise::of(self.goal.basis, &sums, &binned);
+        self.candidates.push(Candidate {
+            name,
+            epsilon,
+            shapes,
+            marks,
+            value,
+            noise,
+            hardening_gap: None,
+        });
+        Ok(extras.into_iter().next().flatten())
+    }
+
+    /// The candidate that does best on held-out rows, among those that see the nuisances.
+    ///
+    /// Folds cannot tell how noise has turned the regression of the final fit, so a candidate
+    /// pays its expected loss to that noise once more. `None` if there is no candidate.
+    fn best(&self, without: Option<usize>) -> Option<usize> {
+        let standing = |candidate: &Candidate| {
+            let (held, noise) = (candidate.held_out(without), candidate.noise);
+            let risk = noise.loss.min(10.0).ln_1p() * self.goal.interests() as f64;
+            (
+                noise.is_resolved(),
+                held.is_some(),
+                held.unwrap_or(candidate.value) - risk,
+            )
+        };
+        let standings: Vec<_> = self.candidates.iter().map(standing).collect();
+        let class = standings
+            .iter()
+            .map(|&(resolved, held, _)| (resolved, held))
+            .max()?;
+        // An earlier candidate is simpler, and wins a tie.
+        Some(argmax(standings.iter().enumerate().map(
+            |(place, &(resolved, held, worth))| {
+                if (resolved, held) == class {
+                    worth - 1e-9 * place as f64
+                } else {
+                    f64::NEG_INFINITY
+                }
+            },
+        )))
+    }
+
+    /// Returns whether no other rule can do much better.
+    fn intervals(&mut self) -> Result<bool> {
+        let (bins, runtime, mut settled) = (self.settings.bins, self.runtime, false);
+        for smooth in [true, false]
+            .into_iter()
+            .skip(usize::from(self.events.smooth.is_none()))
+        {
+            let fits =
+                self.each(|events, goal| efficient_intervals(events, smooth, bins, goal, runtime))?;
+            let name = if smooth {
+                "intervals placed by the scores"
+            } else {
+                "intervals"
+            };
+            if let (Some(bound), Some(last)) =
+                (self.enter(name.into(), 0.0, fits)?, self.candidates.last())
+            {
+                settled = last.noise.is_resolved() && bound - last.value < NEAR_BOUND;
+            }
+        }
+        Ok(settled)
+    }
+
+    /// Returns whether floors changed a rule.
+    fn ladder(&mut self) -> Result<bool> {
+        let (
+            Settings {
+                bins, seed, starts, ..
+            },
+            runtime,
+        ) = (self.settings, self.runtime);
+        let effort = Effort {
+            seed,
+            restart: 0,
+            starts,
+            max_scans: 12,
+        };
+        let mut ladders = self.each(|events, goal| Ladder::new(events, bins, goal, runtime))?;
+        let rungs = if self.goal.basis.model.nuisance.is_empty() {
+            1
+        } else {
+            EPSILONS.len()
+        };
+        let (mut bound, mut highest, mut falls) = (false, f64::NEG_INFINITY, 0);
+        for epsilon in EPSILONS.into_iter().take(rungs) {
+            let fits = self.run(&mut ladders, epsilon, |events, goal, ladder| match ladder {
+                Some(ladder) => ladder.step(events, bins, goal, effort, runtime),
+                None => Ok(None),
+            })?;
+            let name = if rungs == 1 {
+                "nearest cell".into()
+            } else {
+                format!("nearest cell, epsilon {epsilon}")
+            };
+            if let (Some(changed), Some(last)) =
+                (self.enter(name, epsilon, fits)?, self.candidates.last())
+            {
+                bound |= changed;
+                let held = last.held_value().unwrap_or(last.value);
+                (highest, falls) = (
+                    highest.max(held),
+                    if held > highest { 0 } else { falls + 1 },
+                );
+                if !last.noise.is_resolved() || falls == 3 {
+                    break;
+                }
+            }
+        }
+        Ok(bound)
+    }
+
+    /// A soft fit from one of the candidates. Returns whether it gave a rule.
+    fn soften(&mut self, start: usize, annealing: Annealing) -> Result<bool> {
+        let Candidate {
+            epsilon,
+            shapes,
+            name,
+            ..
+        } = &self.candidates[start];
+        let (epsilon, name, runtime) = (*epsilon, format!("soft fit from {name}"), self.runtime);
+        let fits = self.run(
+            &mut shapes.clone(),
+            epsilon,
+            |events, goal, shape| match shape {
+                Some(shape) => soft_cells(events, shape, goal, annealing, runtime),
+                None => Ok(None),
+            },
+        )?;
+        let (Some(soft), Some(last)) =
+            (self.enter(name, epsilon, fits)?, self.candidates.last_mut())
+        else {
+            return Ok(false);
+        };
+        last.hardening_gap = Some(last.value - soft);
+        Ok(true)
+    }
+
+    fn cut_variable(&mut self) -> Result<()> {
+        let (bins, runtime) = (self.settings.bins, self.runtime);
+        let work = self.goal.basis.sizes.len().pow(2) * (bins + self.goal.basis.sizes.len()) + 4096;
+        let effort = line::Effort {
+            grid: 192,
+            trials: 200_000_000 / work,
+        };
+        let fits = self.each(|events, goal| {
+            let line = Line::new(events, vec![1.0], bins);
+            let effort = if std::ptr::eq(events, self.events) {
+                effort
+            } else {
+                line::Effort {
+                    grid: 0,
+                    trials: effort.trials / 100,
+                }
+            };
+            let places = line.cut(
+                &events.terms,
+                bins,
+                goal,
+                &goal.basis.unbinned,
+                effort,
+                runtime,
+            )?;
+            Ok(places.map(|places| (line.shape(&places), ())))
+        })?;
+        self.enter("intervals".into(), 0.0, fits).map(drop)
+    }
+
+    fn fit_all(&mut self) -> Result<()> {
+        let (Settings { bins, soft, .. }, runtime) = (self.settings, self.runtime);
+        let (model, flat) = (&self.goal.basis.model, self.events.points.dimension() == 1);
+        let settled = (self.goal.interests() == 1 && self.intervals()?) || flat;
+        let bound = !settled && self.ladder()?;
+        if self
+            .candidates
+            .iter()
+            .all(|candidate| !candidate.noise.is_resolved())
+        {
+            // Floors too tight for any nearest-cell rule: work outwards from intervals.
+            let fits = self.each(|events, goal| {
+                let line = Line::new(events, generic_direction(goal), bins);
+                let Some(shape) = feasible_intervals(&line, events, bins, goal, runtime)? else {
+                    return Ok(None);
+                };
+                let goal = goal.with_epsilon(1.0);
+                let forms = goal.nearest(&events.tally(&shape));
+                let settled = forms
+                    .map(|forms| super::repair::settle(events, forms, &goal, runtime))
+                    .transpose()?;
+                Ok(Some((settled.flatten().map_or(shape, Shape::Cells), ())))
+            })?;
+            self.enter("cells grown from intervals".into(), 1.0, fits)?;
+        }
+        let Some(start) = self.best(None) else {
+            return Ok(());
+        };
+        let unlike_exchange = bound || model.mc_uncertainty || self.events.is_signed();
+        let helps =
+            bins > 1 && !flat && (self.events.smooth.is_some() || !settled && unlike_exchange);
+        if let Some(annealing) = soft {
+            if self.soften(start, annealing)? {
+                self.candidates.drain(..self.candidates.len() - 1);
+            }
+        } else if helps {
+            self.soften(start, Annealing::POLISH)?;
+        }
+        Ok(())
+    }
+
+    /// Each fold judges the candidate that the other folds choose, so choosing flatters nothing.
+    fn optimism(&self, chosen: usize) -> Vec<f64> {
+        let gap = |fold: usize| {
+            let held = self.candidates[self.best(Some(fold))?].marks[fold]?.held;
+            Some((self.candidates[chosen].marks[fold]?.train - held) / self.goal.interests() as f64)
+        };
+        (0..self.folds.len()).filter_map(gap).collect()
+    }
+}
+
+/// The limits to fit under. Default floors give way until some intervals meet them.
+fn feasible_limits(
+    line: &Line,
+    events: &Events,
+    basis: &Basis,
+    settings: &Settings,
+    runtime: &Runtime,
+) -> Result<Limits> {
+    let (whole, weight_scale) = (events.total(), basis.layout.units.weight_scale);
+    let limits = |bins, defaults| {
+        settings
+            .floors
+            .limits(&whole.0[0], settings.marked, bins, weight_scale, defaults)
+    };
+    let met = |bins, limits: Limits| -> Result<bool> {
+        let limits = limits.scaled(if settings.whole { 1.0 } else { LENIENCY });
+        Ok(feasible_intervals(
+            line,
+            events,
+            bins,
+            &Goal {
+                basis,
+                limits,
+                epsilon: 0.0,
+            },
+            runtime,
+        )?
+        .is_some())
+    };
+    for defaults in [1.0, 0.7, 0.5, 0.25, 0.1, 0.0] {
+        if met(settings.bins, limits(settings.bins, defaults))? {
+            return Ok(limits(settings.bins, defaults));
+        }
+    }
+    let strict =
+        |bins| limits(bins, 0.0).scaled(if settings.whole { 1.0 } else { 1.05 / LENIENCY });
+    Err(unmet(
+        settings,
+        most_bins(settings.bins, |bins| met(bins, strict(bins)))?,
+    ))
+}
+
+/// The largest number below `bins` that `met` accepts, by bisection; zero if there is none.
+pub fn most_bins(bins: usize, met: impl Fn(usize) -> Result<bool>) -> Result<usize> {
+    let (mut low, mut high) = (0, bins);
+    while high - low > 1 {
+        let middle = (low + high) / 2;
+        *(if met(middle)? { &mut low } else { &mut high }) = middle;
+    }
+    Ok(low)
+}
+
+pub fn unmet(settings: &Settings, most: usize) -> Error {
+    let bins = settings.bins;
+    let positive = if settings.marked {
+        "a positive yield and background"
+    } else {
+        "a positive yield"
+    };
+    Error::Refused(match (settings.floors.is_empty(), most) {
+        (true, 0) => format!(
+            "data as a whole lacks {positive}, which every bin needs; check the weights and any background mask"
+        ),
+        (false, 0) => format!(
+            "floors cannot be met by even one bin that holds all rows (n_bins is {bins}); lower the floors"
+        ),
+        (true, _) => format!(
+            "n_bins is {bins}, but the distinct rows of data can give only {most} bins {positive}, and identical rows share a bin; use n_bins={most} or fewer"
+        ),
+        (false, _) => format!(
+            "floors cannot be met with n_bins={bins}; use n_bins={most} or fewer, or lower the floors"
+        ),
+    })
+}
+
+pub fn choose(
+    events: &Events,
+    basis: &Basis,
+    settings: Settings,
+    runtime: &Runtime,
+) -> Result<Choice> {
+    let Settings { bins, along, .. } = settings;
+    let fewest = fewest_bins(basis);
+    let too_few = || {
+        format!(
+            "n_bins is {bins}, and no rule with so few bins tells the parameters apart: it must be {} or more{}; \
+             raise it, or constrain parameters with a prior",
+            fewest.max(bins + 1),
+            if fewest > basis.model.titles.len() {
+                " (d + 1, since the scores are centred)"
+            } else {
+                ""
+            }
+        )
+    };
+    require!(
+        bins >= fewest || !basis.model.nuisance.is_empty(),
+        "{}",
+        too_few()
+    );
+    let mut goal = Goal {
+        basis,
+        limits: Limits::default(),
+        epsilon: 0.0,
+    };
+    let line = Line::new(
+        events,
+        if along {
+            vec![1.0]
+        } else {
+            generic_direction(&goal)
+        },
+        bins,
+    );
+    let limits = feasible_limits(&line, events, basis, &settings, runtime)?;
+    goal.limits = limits;
+    if !settings.whole && feasible_intervals(&line, events, bins, &goal, runtime)?.is_none() {
+        goal.limits = limits.scaled(LENIENCY);
+    }
+    let folds = if settings.validate {
+        Fold::split(events, settings.seed, runtime)?
+    } else {
+        vec![]
+    };
+    let mut contest = Contest {
+        events,
+        folds,
+        goal,
+        settings,
+        candidates: vec![],
+        runtime,
+    };
+    if along {
+        contest.cut_variable()?
+    } else {
+        contest.fit_all()?
+    }
+    let chosen = contest.best(None);
+    let Some((chosen, shape)) =
+        chosen.and_then(|chosen| Some((chosen, contest.candidates[chosen].shapes[0].clone()?)))
+    else {
+        return Err(Error::Refused(too_few()));
+    };
+    let grid = (!settings.whole).then(|| {
+        let line = match &shape {
+            Shape::Intervals { direction, .. } => &Line::new(events, direction.clone(), bins),
+            Shape::Cells(_) => &line,
+        };
+        let mut places = line.grid(GRID.max(2 * bins), bins, &limits);
+        places.extend(line.places_of(&shape));
+        line.shape(&sorted_set(places))
+    });
+    Ok(Choice {
+        shape: shape.clone().reordered(&goal.order(&events.tally(&shape))),
+        limits,
+        grid,
+        optimism: contest.optimism(chosen),
+        candidates: contest.candidates,
+        chosen,
+    })
+}

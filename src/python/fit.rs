@@ -1,0 +1,528 @@
+//! The passes and the decisions of a fit. What goes between them is plain data, so that it can
+//! travel to another process.
+
+use numpy::{PyArray1, PyReadonlyArray1};
+use pyo3::prelude::*;
+
+use super::convert::{Record, SampleArgument, narrow_labels, record, rule_record};
+use super::report::report_record;
+use super::run;
+use crate::error::Result;
+use crate::fit::{self, Choice, Draw, Events, Floors, Goal, Limits, Settings, Shape, Totals};
+use crate::matrix::{Affine, Matrix};
+use crate::report::{BinSums, Binned, Report};
+use crate::rule::Rule;
+use crate::soft::Annealing;
+use crate::table::{Basis, Extent, Model, Moments};
+
+type Call<'py> = Bound<'py, PyAny>;
+
+impl<'py> IntoPyObject<'py> for Totals {
+    type Target = PyAny;
+    type Output = Bound<'py, PyAny>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        let Extent {
+            largest,
+            centre,
+            heaviest,
+            mass,
+        } = self.extent;
+        let roots = (&self.moments.root, &self.moments.negative_root);
+        Ok((
+            self.rows,
+            largest,
+            centre,
+            heaviest,
+            mass,
+            roots,
+            self.derivative_sizes,
+        )
+            .into_pyobject(py)?
+            .into_any())
+    }
+}
+
+impl<'py> FromPyObject<'_, 'py> for Totals {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let (rows, largest, centre, heaviest, mass, (root, negative_root), derivative_sizes) =
+            object.extract()?;
+        Ok(Self {
+            rows,
+            extent: Extent {
+                largest,
+                centre,
+                heaviest,
+                mass,
+            },
+            moments: Moments {
+                root,
+                negative_root,
+            },
+            derivative_sizes,
+        })
+    }
+}
+
+/// As (whether it is intervals, slopes or the direction, offsets or edges).
+impl<'py> IntoPyObject<'py> for Shape {
+    type Target = PyAny;
+    type Output = Bound<'py, PyAny>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        let (intervals, matrix, vector) = match self {
+            Self::Intervals { direction, edges } => {
+                (true, Matrix::from_rows(direction.len(), [direction]), edges)
+            }
+            Self::Cells(Affine { matrix, offset }) => (false, matrix, offset),
+        };
+        Ok((intervals, &matrix, PyArray1::from_vec(py, vector))
+            .into_pyobject(py)?
+            .into_any())
+    }
+}
+
+impl<'py> FromPyObject<'_, 'py> for Shape {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let (intervals, matrix, vector): (bool, Matrix, PyReadonlyArray1<f64>) =
+            object.extract()?;
+        let vector = vector.as_array().to_vec();
+        Ok(match intervals {
+            true => Self::Intervals {
+                direction: matrix[0].to_vec(),
+                edges: vector,
+            },
+            false => Self::Cells(Affine {
+                matrix,
+                offset: vector,
+            }),
+        })
+    }
+}
+
+impl<'py> IntoPyObject<'py> for Limits {
+    type Target = PyAny;
+    type Output = Bound<'py, PyAny>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        [
+            self.rows,
+            self.total,
+            self.background,
+            self.effective_rows,
+            self.effective_background,
+        ]
+        .into_pyobject(py)
+    }
+}
+
+impl<'py> FromPyObject<'_, 'py> for Limits {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let [
+            rows,
+            total,
+            background,
+            effective_rows,
+            effective_background,
+        ] = object.extract()?;
+        Ok(Self {
+            rows,
+            total,
+            background,
+            effective_rows,
+            effective_background,
+        })
+    }
+}
+
+/// From a `scorequant.fit.engine.Settings`.
+impl<'py> FromPyObject<'_, 'py> for Settings {
+    type Error = PyErr;
+
+    fn extract(settings: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let floors = settings.getattr("floors")?;
+        let soft: Option<(f64, f64, usize)> = settings.getattr("soft")?.extract()?;
+        Ok(Self {
+            bins: settings.getattr("n_bins")?.extract()?,
+            floors: Floors {
+                rows: floors.getattr("rows")?.extract()?,
+                total: floors.getattr("total")?.extract()?,
+                background: floors.getattr("background")?.extract()?,
+                effective_rows: floors.getattr("effective_rows")?.extract()?,
+            },
+            marked: settings.getattr("marked")?.extract()?,
+            whole: settings.getattr("whole")?.extract()?,
+            seed: settings.getattr("seed")?.extract()?,
+            starts: settings.getattr("starts")?.extract()?,
+            soft: soft.map(|(first, last, max_steps)| Annealing {
+                first,
+                last,
+                max_steps,
+            }),
+            along: false,
+            validate: true,
+        })
+    }
+}
+
+/// A table's totals and the model, from which every process derives the same working units.
+#[derive(FromPyObject)]
+struct Frame(Totals, Model);
+
+impl Frame {
+    fn basis(&self) -> Result<Basis> {
+        self.0.basis(&self.1)
+    }
+}
+
+#[pyfunction]
+fn totals(py: Python<'_>, sample: SampleArgument<'_>, call: &Call<'_>) -> PyResult<Totals> {
+    let sample = sample.view()?;
+    run(py, call, |runtime| Totals::of(&sample, runtime))
+}
+
+#[pyfunction]
+fn merge_totals(left: Totals, right: Totals) -> Result<Totals> {
+    left.merged(&right)
+}
+
+type Vector<'py, T> = Bound<'py, PyArray1<T>>;
+
+/// The chunk's drawn rows, and how many rows each stands for.
+#[pyfunction]
+fn draw<'py>(
+    py: Python<'py>,
+    sample: SampleArgument<'py>,
+    start: u64,
+    frame: Frame,
+    size: usize,
+    seed: u64,
+    call: &Call<'py>,
+) -> PyResult<(Vector<'py, i64>, Vector<'py, f64>)> {
+    let sample = sample.view()?;
+    let draw = run(py, call, |runtime| {
+        Draw::of(
+            &sample,
+            start,
+            &frame.0,
+            &frame.basis()?,
+            size,
+            seed,
+            runtime,
+        )
+    })?;
+    Ok((
+        PyArray1::from_iter(py, draw.rows.iter().map(|&row| row as i64)),
+        PyArray1::from_vec(py, draw.inflation),
+    ))
+}
+
+fn choice_record<'py>(
+    py: Python<'py>,
+    choice: Choice,
+    sums: &BinSums,
+    interests: usize,
+) -> PyResult<Record<'py>> {
+    let retention = |value: f64| (value / interests as f64).exp();
+    let candidates: Vec<_> = (choice.candidates.iter())
+        .map(|one| {
+            (
+                &one.name,
+                retention(one.value),
+                one.held_value().map_or(f64::NAN, retention),
+                one.noise.ratio,
+            )
+        })
+        .collect();
+    let chosen = &choice.candidates[choice.chosen];
+    Ok(record! { py;
+        "shape" => choice.shape,
+        "sums" => &sums.0,
+        "limits" => choice.limits,
+        "grid" => choice.grid,
+        "optimism" => choice.optimism,
+        "method" => &chosen.name,
+        "epsilon" => chosen.epsilon,
+        "noise_loss" => chosen.noise.loss,
+        "hardening_gap" => chosen.hardening_gap,
+        "candidates" => candidates,
+    })
+}
+
+#[pyfunction]
+fn choose<'py>(
+    py: Python<'py>,
+    drawn: SampleArgument<'py>,
+    inflation: PyReadonlyArray1<'py, f64>,
+    frame: Frame,
+    settings: Settings,
+    call: &Call<'py>,
+) -> PyResult<Record<'py>> {
+    let (drawn, inflation) = (drawn.view()?, inflation.as_slice()?);
+    let (sums, choice) = run(py, call, |runtime| {
+        let basis = frame.basis()?;
+        let events = Events::new(&drawn, inflation, &basis.layout.units, runtime)?;
+        let choice = fit::choose(&events, &basis, settings, runtime)?;
+        Ok((events.tally(&choice.shape), choice))
+    })?;
+    choice_record(py, choice, &sums, frame.1.interest.len())
+}
+
+/// The best intervals of `values`. Rows with `variances` are a histogram's bins, not a sample.
+#[pyfunction]
+fn choose_edges<'py>(
+    py: Python<'py>,
+    sample: SampleArgument<'py>,
+    values: PyReadonlyArray1<'py, f64>,
+    variances: Option<PyReadonlyArray1<'py, f64>>,
+    frame: Frame,
+    settings: Settings,
+    call: &Call<'py>,
+) -> PyResult<Record<'py>> {
+    let (sample, values) = (sample.view()?, values.as_slice()?);
+    let variances = variances
+        .as_ref()
+        .map(PyReadonlyArray1::as_slice)
+        .transpose()?;
+    let settings = Settings {
+        along: true,
+        validate: variances.is_none(),
+        ..settings
+    };
+    let (sums, choice) = run(py, call, |runtime| {
+        let basis = frame.basis()?;
+        let events = Events::along(values, &sample, variances, &basis.layout.units, runtime)?;
+        let choice = fit::choose(&events, &basis, settings, runtime)?;
+        Ok((events.tally(&choice.shape), choice))
+    })?;
+    choice_record(py, choice, &sums, frame.1.interest.len())
+}
+
+fn matrices<'py>(py: Python<'py>, sums: &[BinSums]) -> PyResult<Bound<'py, PyAny>> {
+    sums.iter()
+        .map(|sums| &sums.0)
+        .collect::<Vec<_>>()
+        .into_pyobject(py)
+}
+
+/// A chunk's bin sums under each of some rules.
+#[pyfunction]
+fn tally<'py>(
+    py: Python<'py>,
+    sample: SampleArgument<'py>,
+    frame: Frame,
+    shapes: Vec<Shape>,
+    call: &Call<'py>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let sample = sample.view()?;
+    let sums: Vec<BinSums> = run(py, call, |runtime| {
+        let units = frame.basis()?.layout.units;
+        shapes
+            .iter()
+            .map(|shape| shape.tally(&sample, &units, runtime))
+            .collect()
+    })?;
+    matrices(py, &sums)
+}
+
+/// Whether some sums meet the floors, and their value for each parameter of interest.
+#[pyfunction]
+fn judge(frame: Frame, limits: Limits, epsilon: f64, sums: Matrix) -> Result<(bool, f64)> {
+    let (goal, sums) = (
+        Goal {
+            basis: &frame.basis()?,
+            limits,
+            epsilon,
+        },
+        BinSums(sums),
+    );
+    Ok((
+        limits.admit_all(&sums),
+        goal.value(&sums) / goal.interests() as f64,
+    ))
+}
+
+#[pyfunction]
+fn refine<'py>(
+    py: Python<'py>,
+    drawn: SampleArgument<'py>,
+    inflation: PyReadonlyArray1<'py, f64>,
+    frame: Frame,
+    aim: (Limits, f64, f64),
+    current: (Shape, Matrix),
+    call: &Call<'py>,
+) -> PyResult<Vec<Shape>> {
+    let ((limits, epsilon, step), (shape, sums)) = (aim, current);
+    let (drawn, inflation) = (drawn.view()?, inflation.as_slice()?);
+    run(py, call, |runtime| {
+        let basis = &frame.basis()?;
+        let events = Events::new(&drawn, inflation, &basis.layout.units, runtime)?;
+        fit::refine(
+            &events,
+            &shape,
+            &BinSums(sums),
+            &Goal {
+                basis,
+                limits,
+                epsilon,
+            },
+            step,
+            runtime,
+        )
+    })
+}
+
+#[pyfunction]
+fn cut_grid<'py>(
+    py: Python<'py>,
+    frame: Frame,
+    limits: Limits,
+    settings: Settings,
+    grid: Shape,
+    small: Matrix,
+    call: &Call<'py>,
+) -> PyResult<(Shape, Bound<'py, PyAny>, Limits)> {
+    let (shape, sums, limits) = run(py, call, |runtime| {
+        let goal = Goal {
+            basis: &frame.basis()?,
+            limits,
+            epsilon: 0.0,
+        };
+        fit::cut_grid(&grid, &BinSums(small), &goal, &settings, runtime)
+    })?;
+    Ok((shape, (&sums.0).into_pyobject(py)?.into_any(), limits))
+}
+
+/// The rule with its bins in rising order, and the sums in that order.
+#[pyfunction]
+fn finish<'py>(py: Python<'py>, frame: Frame, shape: Shape, sums: Matrix) -> PyResult<Record<'py>> {
+    let (basis, sums) = (&frame.basis()?, BinSums(sums));
+    let order = match shape {
+        Shape::Cells(_) => Goal {
+            basis,
+            limits: Limits::default(),
+            epsilon: 0.0,
+        }
+        .order(&sums),
+        Shape::Intervals { .. } => (0..sums.bins()).collect(),
+    };
+    Ok(record! { py;
+        "rule" => rule_record(py, &shape.reordered(&order).rule(&basis.layout.units))?,
+        "sums" => &Matrix::from_rows(sums.0.width(), order.iter().map(|&bin| &sums.0[bin])),
+    })
+}
+
+#[derive(FromPyObject)]
+enum Bins<'py> {
+    Labels(PyReadonlyArray1<'py, i64>),
+    Rule(Rule),
+}
+
+/// A chunk's bin sums and, given those of the whole table, its rows' influence on the report.
+#[pyfunction]
+fn measure<'py>(
+    py: Python<'py>,
+    sample: SampleArgument<'py>,
+    frame: Frame,
+    bins: Bins<'py>,
+    count: usize,
+    whole: Option<Matrix>,
+    call: &Call<'py>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let sample = sample.view()?;
+    let bins = match &bins {
+        Bins::Labels(labels) => Ok(labels.as_slice()?),
+        Bins::Rule(rule) => Err(rule),
+    };
+    let parts = run(py, call, |runtime| {
+        let basis = frame.basis()?;
+        let labels = bins.map_or_else(
+            |rule| rule.labels(&sample.scores, runtime),
+            |labels| narrow_labels(labels, count),
+        )?;
+        let mut parts = vec![BinSums::of(
+            &sample,
+            &basis.layout.units,
+            &labels,
+            count,
+            runtime,
+        )?];
+        if let Some(whole) = whole {
+            parts.push(BinSums(
+                Binned::new(&basis, &BinSums(whole))?
+                    .influence(&basis, &sample, &labels, runtime)?,
+            ));
+        }
+        Ok(parts)
+    })?;
+    matrices(py, &parts)
+}
+
+/// The report of a table's sums, with a share of their profiled information.
+#[pyfunction]
+fn assemble(
+    py: Python<'_>,
+    frame: Frame,
+    sums: Matrix,
+    marked: bool,
+    influence: Matrix,
+    share: f64,
+) -> PyResult<Record<'_>> {
+    let report = py.detach(|| -> Result<_> {
+        let (basis, sums) = (frame.basis()?, BinSums(sums));
+        let binned = Binned::new(&basis, &sums)?.discounted(&basis, share);
+        Ok(Report::new(&basis, &sums, marked, &binned, &influence))
+    })?;
+    report_record(py, &report)
+}
+
+/// The tilted ceiling on retention, for one parameter of interest and each number of bins.
+#[pyfunction]
+fn ceilings(
+    py: Python<'_>,
+    sample: SampleArgument<'_>,
+    model: Model,
+    bins: Vec<usize>,
+    call: &Call<'_>,
+) -> PyResult<Vec<f64>> {
+    let sample = sample.view()?;
+    run(py, call, |runtime| {
+        let basis = Basis::of(&sample, &model, runtime)?;
+        let table = crate::table::Table::new(&sample, &basis, runtime)?;
+        let criterion = crate::exchange::Criterion::new(&table, 0.0);
+        let ceiling = |&bins: &usize| {
+            let found =
+                crate::tilt::tilted(&table.rows, &criterion, bins.min(table.rows.len()), runtime)?;
+            Ok((crate::partition::rounded_outward(found.ceiling, &basis)
+                - basis.unbinned_objective())
+            .exp()
+            .min(1.0))
+        };
+        bins.iter().map(ceiling).collect()
+    })
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(totals, module)?)?;
+    module.add_function(wrap_pyfunction!(merge_totals, module)?)?;
+    module.add_function(wrap_pyfunction!(draw, module)?)?;
+    module.add_function(wrap_pyfunction!(choose, module)?)?;
+    module.add_function(wrap_pyfunction!(choose_edges, module)?)?;
+    module.add_function(wrap_pyfunction!(tally, module)?)?;
+    module.add_function(wrap_pyfunction!(judge, module)?)?;
+    module.add_function(wrap_pyfunction!(refine, module)?)?;
+    module.add_function(wrap_pyfunction!(cut_grid, module)?)?;
+    module.add_function(wrap_pyfunction!(finish, module)?)?;
+    module.add_function(wrap_pyfunction!(measure, module)?)?;
+    module.add_function(wrap_pyfunction!(assemble, module)?)?;
+    module.add_function(wrap_pyfunction!(ceilings, module)?)
+}
