@@ -4,7 +4,7 @@ EXTENSION := .venv/extension
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs dist check-dist
 
 demo: .venv/group-demo $(EXTENSION)
 	$(BIN)/python examples/demo.py
@@ -19,6 +19,20 @@ lint: .venv/group-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+docs: .venv/group-test
+	$(BIN)/mkdocs build --strict
+
+# zig links against an old glibc, so the wheel is portable without a container.
+dist: .venv/group-dist
+	rm -rf dist
+	PATH="$(CURDIR)/$(BIN):$$PATH" maturin build --release --locked --zig \
+		--compatibility manylinux2014 --target-dir target/dist --out dist
+	$(BIN)/maturin sdist --out dist
+	$(BIN)/abi3audit --strict --summary dist/*.whl
+
+check-dist: dist
+	PYTHON=$(PYTHON) .ci/check-dist
 
 $(BIN)/maturin:
 	$(PYTHON) -m venv .venv

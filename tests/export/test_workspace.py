@@ -150,6 +150,14 @@ def test_a_nuisance_that_the_bins_are_blind_to_is_fixed():
     assert fisher_sigma(report.to_pyhf(), "column_0") == pytest.approx(0.25, rel=1e-6)
 
 
+def test_a_fit_result_is_enough():
+    fit = sq.fit_quantizer(
+        simulate(negative_share=0.1)[0], n_bins=5, criterion=criterion_of("constrained")
+    )
+    assert fisher_sigma(sq.export.to_pyhf(fit), "mu") == pytest.approx(fit.train_report.sigma[0])
+    assert sq.export.to_cpp(fit) == fit.quantizer.to_cpp()
+
+
 def test_observed_counts_and_refusals():
     report = sq.information_report([-1.0, 1.0, 2.0], [0, 2, 2])
     assert report.to_pyhf(observed=[3, 0, 1])["observations"][0]["data"] == [3, 0, 1]

@@ -1,5 +1,7 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -28,3 +30,10 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "hist", None)
     with pytest.raises(ModuleNotFoundError, match=r"\.\[hist\]"):
         require("hist", "hist")
+
+
+def test_the_api_reference_lists_every_public_name():
+    page = (Path(__file__).parents[2] / "docs" / "api.md").read_text(encoding="utf-8")
+    listed = re.findall(r"^::: scorequant\.(\S+)$", page, re.MULTILINE)
+    for name, module in sq._MODULES.items():
+        assert name in listed or module in listed, f"add {name} to docs/api.md"

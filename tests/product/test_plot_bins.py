@@ -51,6 +51,14 @@ def test_retention_lies_under_the_ceiling(ax):
     np.testing.assert_allclose(np.log(ratios), [results[i].gap for i in (1, 2, 0)], atol=1e-12)
 
 
+def test_retention_of_rules_is_the_held_out_one(ax):
+    scan = sq.scan_bins(SAMPLE.scores, n_bins=[3, 4], criterion=CRITERION)
+    kept, ceiling, _ = sq.plot.retention(scan, ax=ax).lines
+    assert ceiling.get_ydata().tolist() == scan.ceiling.tolist()
+    again = sq.plot.retention(scan.fits.values(), ax=ax).lines[3]
+    assert kept.get_ydata().tolist() == again.get_ydata().tolist() == scan.retention.tolist()
+
+
 def test_retention_by_direction(ax):
     report = sq.information_report(SAMPLE, cut(X), criterion=sq.DOptimality(PRIOR))
     heights = [bar.get_height() for bar in sq.plot.retention_by_direction(report, ax=ax).patches]

@@ -17,28 +17,35 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def retention(sources: Iterable[Any], *, label: str = "retention", ax: Axes | None = None) -> Axes:
-    """Draw retention against the number of bins, with the ceiling where results have one.
+def _point(result: Any) -> tuple[int, float, float]:
+    """A result's number of bins, its retention and its ceiling as a retention, or NaN."""
+    report = report_of(getattr(result, "validation_report", result))
+    ceiling = getattr(result, "ceiling", None)
+    share = np.nan if ceiling is None else np.exp(ceiling - report.objective_unbinned)
+    return report.n_bins, report.retention, share
+
+
+def retention(sources: Any, *, label: str = "retention", ax: Axes | None = None) -> Axes:
+    """Draw retention against the number of bins, with the ceiling where there is one.
 
     Parameters
     ----------
     sources
-        Reports, or results that hold one: one for each number of bins.
+        The result of `scan_bins`, or one report or result for each number of bins. Of a fitted
+        rule, the held-out retention is drawn.
     label
         The curve's name in the legend, for drawing several on the same axes.
     """
-    results = list(sources) if isinstance(sources, Iterable) else []
-    if not results:
+    if hasattr(sources, "fits"):
+        counts, kept, ceilings = sources.n_bins, sources.retention, sources.ceiling
+    elif isinstance(sources, Iterable) and (points := sorted(map(_point, sources))):
+        counts, kept, ceilings = np.transpose(points)
+    else:
         raise ScoreQuantError("sources must be a list of results, one for each number of bins")
-    results.sort(key=lambda result: report_of(result).n_bins)
-    reports = [report_of(result) for result in results]
-    counts = [report.n_bins for report in reports]
     ax = axes(ax)
-    (line,) = ax.plot(counts, [report.retention for report in reports], "o-", label=text(label, 40))
-    ceilings = np.array([getattr(result, "ceiling", None) for result in results], dtype=float)
+    (line,) = ax.plot(counts, kept, "o-", label=text(label, 40))
     if np.isfinite(ceilings).any():
-        shares = np.exp(ceilings - [report.objective_unbinned for report in reports])
-        ax.plot(counts, shares, "_--", color="black", linewidth=1, markersize=14, label="ceiling")
+        ax.plot(counts, ceilings, "_--", color="black", linewidth=1, markersize=14, label="ceiling")
     ax.axhline(1, color="0.7", linewidth=0.8, zorder=line.get_zorder() - 1)
     ax.set(xlabel="number of bins", ylabel="share of the information kept")
     whole_ticks(ax)
@@ -86,6 +93,7 @@ def impacts(
     ax, places = axes(ax), np.arange(len(shown))
     ax.barh(places, shown)
     ax.set_yticks(places, [text(name) for name in ranking.names[: len(shown)]])
+    ax.locator_params(axis="x", nbins=5)
     ax.axvline(0, color="black", linewidth=0.8)
     ax.set_ylim(len(shown) - 0.4, -0.6)
     ax.set_xlabel(f"impact on {text(ranking.parameter)}\n(its sigma is {ranking.sigma:.3g})")

@@ -42,7 +42,7 @@ def profile(result: ProfileResult, *, ax: Axes | None = None) -> Axes:
     cut = 2 * (result.loglik - result.threshold)
     highest = deviance[np.isfinite(deviance)].max(initial=0)
     top = 1.08 * max(highest, 1.3 * cut)
-    if highest > 10 * cut:
+    if highest > max(25 * cut, 100):
         # Far maxima stay in view, and the interval keeps its room.
         ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(cut)), linscale=2)
         top *= 1.3
