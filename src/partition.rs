@@ -121,8 +121,8 @@ pub fn optimize(
     );
     let mut labels = table.spread_labels(fit.labels, || rule.labels(&sample.scores, runtime))?;
     drop(table);
+    let rule = rule.reordered(&number_by_first_appearance(&mut labels, bins));
     let compiles = stable && !profiled && rule.labels(&sample.scores, runtime)? == labels;
-    let order = number_by_first_appearance(&mut labels, bins);
 
     let report = Report::of(sample, &basis, &labels, bins, runtime)?;
     require!(report.binned.objective.is_finite(), "{}", too_few());
@@ -149,7 +149,7 @@ pub fn optimize(
         stable,
         ceiling,
         geometry,
-        rule: compiles.then(|| rule.reordered(&order)),
+        rule: compiles.then_some(rule),
     })
 }
 

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use crate::error::Result;
-use crate::kernels::{BLOCK, Column, Label, best_form, transform, vectorized};
+use crate::kernels::{BLOCK, Column, Forms, Label, Single, transform, vectorized};
 use crate::matrix::{Affine, Matrix, argmax, dot, squared_distance, unit_scale};
 use crate::require;
 use crate::runtime::{CHUNK, Runtime, pieces};
@@ -88,18 +88,20 @@ impl Rule {
         runtime: &Runtime,
     ) -> Result<()> {
         let projection = Affine::linear(self.projection.clone());
+        let forms = Forms::new(&self.forms);
         let finite = runtime.map(
             labels.par_chunks_mut(CHUNK).enumerate(),
             |(chunk, labels)| {
                 let mut block = Column::zeros(self.origin.len());
                 let mut projected = Column::zeros(self.projection.height());
-                let mut found = [0; BLOCK];
+                let (mut found, mut scratch) =
+                    ([0; BLOCK], vec![Single::default(); projected.len()]);
                 let rows = pieces(chunk * CHUNK..chunk * CHUNK + labels.len(), BLOCK);
                 for (rows, labels) in rows.zip(labels.chunks_mut(BLOCK)) {
                     scores.load(rows.clone(), &mut block);
                     let mut ordinary = self.centre(&mut block);
                     transform(&projection, &block, &mut projected);
-                    ordinary &= best_form(&self.forms, &projected, &mut found);
+                    ordinary &= forms.best(&projected, &mut scratch, &mut found);
                     if !ordinary {
                         for (row, label) in rows.zip(&mut found) {
                             *label = self.label_with_care(scores, row, *label)?;

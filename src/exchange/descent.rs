@@ -161,7 +161,7 @@ impl State<'_> {
         let picked = scan.closest(count, self.runtime)?;
         drop(scan);
         *trail = None;
-        if picked.len() > rows.len() * 3 / 4 {
+        if picked.is_empty() || picked.len() > rows.len() * 3 / 4 {
             return Ok(());
         }
         let near = rows.gather(

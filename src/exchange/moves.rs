@@ -146,7 +146,7 @@ impl State<'_> {
                 break;
             }
             let others = std::iter::once_with(|| {
-                if thorough {
+                if thorough || usize::from(rival) == own {
                     other_targets(scan, &masses, &point, weight, own, rival.into())
                 } else {
                     vec![]
@@ -159,7 +159,8 @@ impl State<'_> {
                 own,
                 &self.evaluation.factor.inverse,
             );
-            let mut targets = std::iter::once(usize::from(rival)).chain(others.flatten());
+            let rival = (usize::from(rival) != own).then_some(usize::from(rival));
+            let mut targets = rival.into_iter().chain(others.flatten());
             if let Some(target) = targets.find(|&target| {
                 self.try_move(&point, weight, (own, target), &mut terms, &mut stale)
             }) {

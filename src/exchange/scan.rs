@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use crate::error::Result;
-use crate::kernels::{BLOCK, Label, Margins, Single, Targets, best_form, screen};
+use crate::kernels::{BLOCK, Label, Margins, Screener, Targets, best_form};
 use crate::matrix::{Affine, Matrix};
 use crate::rule::nearest_forms;
 use crate::runtime::Runtime;
@@ -20,7 +20,7 @@ fn blocks_per_task(bins: usize, dimension: usize) -> usize {
 #[derive(Clone, Copy, Debug)]
 pub struct Suspect {
     pub row: u32,
-    /// Its best other cell.
+    /// Its best other cell, or its own if that is not known.
     pub rival: Label,
     /// Whether it passes the screen by more than rounding.
     pub clear: bool,
@@ -46,13 +46,13 @@ impl Scan {
         runtime: &Runtime,
     ) -> Result<Self> {
         let centres = means.times_transposed(&metric);
-        let targets = Targets::new(&metric, &centres, masses);
+        let targets = Targets::new(&metric, &centres, masses, rows.weight(rows.len() / 2));
         let mut margins = vec![[0.0; BLOCK]; rows.len().div_ceil(BLOCK)];
         let size = blocks_per_task(masses.len(), rows.dimension());
         let mut parts = runtime.map(
             margins.par_chunks_mut(size).enumerate(),
             |(task, margins)| {
-                let mut scratch = vec![Single::default(); metric.height()];
+                let mut screener = Screener::new(&targets);
                 let (mut own, mut found, mut suspects) =
                     ([0; BLOCK], Margins::default(), Vec::with_capacity(64));
                 for (margins, (range, columns, weights)) in margins
@@ -63,7 +63,7 @@ impl Scan {
                         Some(whole) => own = *whole,
                         None => own[..range.len()].copy_from_slice(&labels[range.clone()]),
                     }
-                    screen(&targets, columns, weights, &own, &mut scratch, &mut found);
+                    screener.screen(columns, weights, &own, &mut found);
                     if range.len() < BLOCK {
                         found.least[range.len()..].fill(f32::INFINITY);
                     }

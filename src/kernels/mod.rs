@@ -4,7 +4,9 @@
 
 mod assign;
 mod linear;
+mod predict;
 mod screen;
+mod single;
 #[cfg(test)]
 mod tests;
 
@@ -15,7 +17,9 @@ use pulp::{Arch, Simd, WithSimd};
 
 pub use assign::best_form;
 pub use linear::{absorb, residuals, squared_norms, transform};
-pub use screen::{Margins, Single, Targets, below, screen};
+pub use predict::Forms;
+pub use screen::{Margins, Screener, Targets, below};
+pub use single::Single;
 
 /// Rows in a block.
 pub const BLOCK: usize = 32;

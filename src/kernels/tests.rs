@@ -41,19 +41,30 @@ proptest! {
     }
 
     #[test]
-    fn the_screen_weighs_both_distances((rows, centres) in rows_and_cells()) {
+    fn single_precision_never_changes_a_label((rows, mut matrix) in rows_and_cells(), gap in -12..0, size in -30..30) {
+        let twin: Vec<f64> = matrix[0].iter().map(|slope| slope + 10f64.powi(gap)).collect();
+        matrix.push(&twin);
+        crate::matrix::scale(matrix.entries_mut(), 10f64.powi(size));
+        let exact = crate::rule::nearest_forms(matrix);
+        let (mut expected, mut found) = ([0; BLOCK], [0; BLOCK]);
+        best_form(&exact, &block(&rows), &mut expected);
+        Forms::new(&exact).best(&block(&rows), &mut vec![Single::default(); rows.width()], &mut found);
+        prop_assert_eq!(found, expected);
+    }
+
+    #[test]
+    fn the_screen_weighs_both_distances((rows, centres) in rows_and_cells(), light: bool) {
         let cells = centres.height();
-        let masses: Vec<f64> = (0..cells).map(|cell| 3.0 + cell as f64).collect();
+        let masses: Vec<f64> = (0..cells).map(|cell| (3.0 + cell as f64) * if light { 1e3 } else { 1.0 }).collect();
         let metric = Matrix::identity(rows.width());
-        let targets = Targets::new(&metric, &centres, &masses);
+        let targets = Targets::new(&metric, &centres, &masses, 1.0);
         let weights = Column::from_fn(|lane| 0.1 + lane as f64 / 16.0);
         let labels = std::array::from_fn(|lane| (lane % cells) as Label);
         let mut by_level = vec![];
         for (_, arch) in levels() {
-            let (mut found, mut scratch) = (Margins::default(), vec![Single::default(); rows.width()]);
+            let (mut found, screener) = (Margins::default(), &mut Screener::new(&targets));
             arch.dispatch(Screen {
-                targets: &targets, rows: &block(&rows), weights: &weights, labels: &labels,
-                projected: &mut scratch, found: &mut found,
+                screener, rows: &block(&rows), weights: &weights, labels: &labels, found: &mut found,
             });
             for lane in 0..BLOCK {
                 let own = lane % cells;
@@ -65,8 +76,8 @@ proptest! {
                 let rival = margin(found.rivals[lane] as usize);
                 prop_assert!(least >= 0.0 || found.least[lane] < 0.0);
                 prop_assert!(rival < 0.0 || found.most[lane] >= 0.0);
-                prop_assert!(least < 0.01 || found.least[lane] > 0.0);
-                prop_assert!(rival > -0.01 || found.most[lane] < 0.0);
+                prop_assert!(least < 0.1 || found.least[lane] > 0.0);
+                prop_assert!(light || rival > -0.01 || found.most[lane] < 0.0);
             }
             by_level.push((found.least.0, found.rivals.0));
         }

@@ -153,7 +153,8 @@ pub fn with_labels<'py, T: Send>(
     rows: usize,
     job: impl FnOnce(&Runtime, &mut [i64]) -> Result<T> + Send,
 ) -> PyResult<(Bound<'py, PyArray1<i64>>, T)> {
-    let array = PyArray1::zeros(py, rows, false);
+    // SAFETY: this is `numpy.empty`. Any bits are an integer, and a job that succeeds writes all.
+    let array = unsafe { PyArray1::new(py, rows, false) };
     let mut borrow = array.readwrite();
     let labels = borrow.as_slice_mut()?;
     let result = super::run(py, call, |runtime| job(runtime, labels))?;
