@@ -174,7 +174,7 @@ impl State<'_> {
             .with_min_len(CHUNK)
             .map(|&row| labels[row as usize])
             .collect();
-        self.settle(&near, &mut near_labels, moved / 3, MAX_INNER_SCANS)?;
+        self.settle(&near, &mut near_labels, moved / 6, MAX_INNER_SCANS)?;
         picked
             .iter()
             .zip(near_labels)

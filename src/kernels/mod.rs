@@ -109,3 +109,17 @@ pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     }
     LEVEL.1.dispatch(Work(work))
 }
+
+/// Asks for `bytes` from `start` on, which need not be valid memory. Kernels read a block in a
+/// burst and then compute, a rhythm that the processor's own prefetcher does not keep ahead of.
+#[inline(always)]
+pub fn prefetch<T>(start: *const T, bytes: usize) {
+    for offset in (0..bytes).step_by(64) {
+        let _address = start.cast::<i8>().wrapping_add(offset);
+        // SAFETY: a prefetch reads nothing, and every x86-64 has it.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address);
+        }
+    }
+}

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use crate::error::Result;
-use crate::kernels::{BLOCK, Column};
+use crate::kernels::{BLOCK, Column, prefetch};
 use crate::runtime::{CHUNK, Runtime, pieces};
 
 /// Each block holds `dimension` columns and then the weights. Spare lanes weigh nothing.
@@ -90,7 +90,12 @@ impl Rows {
         rows: Range<usize>,
     ) -> impl Iterator<Item = (Range<usize>, &[Column], &Column)> {
         pieces(rows, BLOCK).map(|rows| {
-            let (columns, weights) = self.block_of(rows.start).split_at(self.dimension);
+            let block = self.block_of(rows.start);
+            prefetch(
+                block.as_ptr().wrapping_add(2 * block.len()),
+                size_of_val(block),
+            );
+            let (columns, weights) = block.split_at(self.dimension);
             (rows, columns, &weights[0])
         })
     }
@@ -146,6 +151,11 @@ impl Rows {
                 let (columns, weights) = block.split_at_mut(self.dimension);
                 for (lane, place) in places.enumerate() {
                     let row = picked[place] as usize;
+                    if let Some(&later) = picked.get(place + BLOCK) {
+                        for column in self.block_of(later as usize) {
+                            prefetch(&column[later as usize % BLOCK], 1);
+                        }
+                    }
                     for (column, source) in columns.iter_mut().zip(self.block_of(row)) {
                         column[lane % BLOCK] = source[row % BLOCK];
                     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::ArrayView2;
 
-use crate::kernels::{BLOCK, Column};
+use crate::kernels::{BLOCK, Column, prefetch};
 
 /// Rows by columns, in any memory order.
 #[derive(Clone, Copy)]
@@ -37,7 +37,21 @@ impl Array<'_> {
             block: &mut [Column],
         ) {
             assert!(!rows.is_empty() && rows.end <= view.nrows());
+            // Each column asks for its share of the block after next, in either memory order.
+            let (by_row, by_column) = (view.strides()[0], view.strides()[1]);
+            let ahead = view
+                .as_ptr()
+                .wrapping_offset((rows.start + 2 * BLOCK) as isize * by_row);
+            let share = if by_column == 1 {
+                BLOCK as isize
+            } else {
+                by_column
+            };
             for (axis, column) in block[..view.ncols()].iter_mut().enumerate() {
+                prefetch(
+                    ahead.wrapping_offset(axis as isize * share),
+                    BLOCK * size_of::<T>(),
+                );
                 // SAFETY: the lane is within `rows`, which is within the view, as is the axis.
                 let read = |lane: usize| unsafe { (*view.uget((rows.start + lane, axis))).into() };
                 *column = if rows.len() == BLOCK {
