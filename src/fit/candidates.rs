@@ -5,8 +5,9 @@ use ndarray::Array2;
 use super::line::{Line, tilted};
 use super::repair::{repair, settle};
 use super::{Events, Goal, Shape};
+use crate::cells::Cells;
 use crate::error::{Error, Result};
-use crate::exchange::{Budget, Criterion, Effort, descend, search};
+use crate::exchange::{Budget, Criterion, Effort, descend, nearest, search};
 use crate::kernels::Label;
 use crate::matrix::{Affine, Matrix, add_scaled, dot};
 use crate::report::term::MASS;
@@ -14,11 +15,25 @@ use crate::runtime::Runtime;
 use crate::soft::{Annealing, anneal};
 use crate::table::{Array, Basis, Model, Sample, Table};
 
-/// New events cannot tell a rule from one that a few more scans would give.
-const BUDGET: Budget = Budget {
-    max_scans: 200,
-    min_gain: 1e-4,
-};
+macro_rules! tune {
+    ($name:literal, $default:expr) => {
+        std::env::var(concat!("SQ_", $name))
+            .ok()
+            .and_then(|t| t.parse::<f64>().ok())
+            .unwrap_or($default)
+    };
+}
+/// New events cannot tell a rule from one that a few more scans would give. The less the cells
+/// see of the nuisances, the less each scan gains.
+fn budget(epsilon: f64) -> Budget {
+    Budget {
+        max_scans: 200,
+        min_gain: tune!("MG", 1e-4) * (tune!("ME", 10.0) * epsilon).clamp(0.01, 1.0),
+    }
+}
+
+/// A rule that falls this far short of the labels that it came from, in nats, needs settling.
+const SLIP: f64 = 1e-3;
 
 /// A direction near the first efficient score, along which distinct rows have distinct values.
 pub fn generic_direction(goal: &Goal) -> Vec<f64> {
@@ -124,7 +139,25 @@ impl Ladder {
     ) -> Result<Option<(Shape, bool)>> {
         let (rows, criterion) = (&self.table.rows, Criterion::new(&self.table, goal.epsilon));
         let fit = match self.labels.take() {
-            Some(labels) => descend(rows, labels, bins, &criterion, BUDGET, runtime)?,
+            Some(labels) if tune!("RESEARCH", -1.0) == goal.epsilon => {
+                let known = descend(
+                    rows,
+                    labels,
+                    bins,
+                    &criterion,
+                    budget(goal.epsilon),
+                    runtime,
+                )?;
+                search(rows, &criterion, bins, effort, Some(known), runtime)?
+            }
+            Some(labels) => descend(
+                rows,
+                labels,
+                bins,
+                &criterion,
+                budget(goal.epsilon),
+                runtime,
+            )?,
             None => search(rows, &criterion, bins, effort, None, runtime)?,
         };
         if !fit.value().is_finite() {
@@ -134,6 +167,11 @@ impl Ladder {
         let rule = self
             .table
             .nearest_rule(&self.basis, &metric, &fit.cells.means());
+        let nearest = nearest(rows, &fit.cells.means(), &metric, runtime)?;
+        let kept = criterion
+            .evaluate(&Cells::of(rows, &nearest, bins, runtime)?)
+            .value;
+        let promised = fit.value();
         self.labels = Some(fit.labels);
         let mut shift = goal.basis.layout.units.centre.clone();
         add_scaled(&mut shift, -1.0, &rule.origin);
@@ -147,10 +185,14 @@ impl Ladder {
             .map(|(slope, offset)| scale * offset + dot(slope, &shift))
             .collect();
         let shape = Shape::Cells(Affine { matrix, offset });
-        if goal.limits.admit_all(&events.tally(&shape)) {
+        let sums = events.tally(&shape);
+        let met = goal.limits.admit_all(&sums);
+        // Labels short of stability give a rule whose regression is off, by much if C is small.
+        let slipped = events.smooth.is_none() && kept < promised - SLIP;
+        if met && !slipped {
             return Ok(Some((shape, false)));
         }
-        Ok(settle(events, shape.forms(), goal, runtime)?.map(|forms| (Shape::Cells(forms), true)))
+        Ok(settle(events, shape.forms(), goal, runtime)?.map(|forms| (Shape::Cells(forms), !met)))
     }
 }
 

@@ -4,6 +4,7 @@ use super::draw::lot;
 use super::{Events, Goal, Shape};
 use crate::error::Result;
 use crate::matrix::dot;
+use crate::report::term::VARIANCE;
 use crate::runtime::Runtime;
 
 /// From this many rows on, fewer folds lose nothing.
@@ -57,7 +58,9 @@ impl Fold {
     pub fn marks(&self, shape: &Shape, goal: &Goal) -> Option<Marks> {
         let sums = self.train.tally(shape);
         let train = Some(goal.value(&sums)).filter(|value| value.is_finite())?;
-        let change = self.held.tally(shape).plus(-1.0, &sums);
+        let mut change = self.held.tally(shape).plus(-1.0, &sums);
+        // The rows that a rule is fitted to also fill its templates, so their `Σ w²` stays.
+        (0..change.bins()).for_each(|bin| change.0[bin][VARIANCE] = 0.0);
         let rest = (1.0 - self.share).sqrt();
         let between = sums.plus(1.0 - rest, &change);
         let held = goal.binned(&between).map_or(f64::NEG_INFINITY, |binned| {

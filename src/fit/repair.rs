@@ -12,7 +12,7 @@ use crate::runtime::Runtime;
 /// Cells take rows from each other, so each may have to be raised many times.
 const RAISES_PER_CELL: usize = 60;
 const MAX_STEPS: usize = 16;
-const SMALLEST_STEP: f64 = 0.03;
+const SMALLEST_STEP: f64 = 0.005;
 const WORTHWHILE: f64 = 1e-4;
 
 /// Raises the offset of each cell that falls short until it has taken enough rows.

@@ -20,7 +20,11 @@ use crate::table::Basis;
 
 const EPSILONS: [f64; 10] = [1.0, 0.3, 0.1, 0.05, 0.025, 0.012, 0.005, 0.002, 0.0005, 0.0];
 /// Intervals this near their bound, in nats, leave nothing for other rules to gain.
-const NEAR_BOUND: f64 = 1e-3;
+const NEAR_BOUND: f64 = 4e-3;
+/// A rule that loses this much on new rows, in nats, may gain from a soft fit.
+const NOISY: f64 = 2e-3;
+/// Past this, a soft fit costs much and has little to add.
+const MOST_SOFT_BINS: usize = 64;
 /// The share of the floors that a fold, or a draw, must meet: its sums are only estimates.
 const LENIENCY: f64 = 0.9;
 /// Small bins for the pass that places an interval rule's edges on all rows.
@@ -67,24 +71,36 @@ pub struct Choice {
 }
 
 impl Candidate {
-    /// The mean loss from training to held-out rows, leaving out one fold.
-    fn held_out(&self, without: Option<usize>) -> Option<f64> {
-        let folds = self
-            .marks
-            .iter()
-            .enumerate()
-            .filter(|&(fold, _)| Some(fold) != without);
-        let (held, count) = folds.fold((0.0, 0), |(sum, count), (_, marks)| match marks {
-            Some(marks) => (sum + marks.held, count + 1),
-            None => (sum, count),
-        });
-        // Folds differ far more than candidates do, so only a full set can be compared.
-        (count > 0 && count + usize::from(without.is_some()) == self.marks.len())
-            .then(|| held / count as f64)
+    /// The mean marks of the folds, or of all but one. Folds differ far more than candidates do,
+    /// so only a full set can be compared.
+    fn mean_marks(&self, without: Option<usize>) -> Option<Marks> {
+        let folds = (0..self.marks.len()).filter(|&fold| Some(fold) != without);
+        let marks: Vec<Marks> = folds.map(|fold| self.marks[fold]).collect::<Option<_>>()?;
+        let mean =
+            |part: fn(&Marks) -> f64| marks.iter().map(part).sum::<f64>() / marks.len() as f64;
+        (!marks.is_empty()).then(|| Marks {
+            train: mean(|marks| marks.train),
+            held: mean(|marks| marks.held),
+        })
     }
 
     pub fn held_value(&self) -> Option<f64> {
-        self.held_out(None)
+        self.mean_marks(None).map(|marks| marks.held)
+    }
+
+    /// What the candidate is expected to lose on new rows.
+    fn risk(&self, interests: usize) -> f64 {
+        let measured = self
+            .mean_marks(None)
+            .map_or(0.0, |marks| marks.train - marks.held);
+        measured.max(self.noise.loss.min(10.0).ln_1p() * interests as f64)
+    }
+
+    /// Held-out values are noisiest for the candidates that fit noise, so each pays its risk once
+    /// more. It also pays if its fit to all rows came out worse than those of the folds.
+    fn worth(&self, without: Option<usize>, interests: usize) -> Option<f64> {
+        let mishap = (self.mean_marks(None)?.train - self.value).max(0.0);
+        Some(self.mean_marks(without)?.held - self.risk(interests) - mishap)
     }
 }
 
@@ -165,17 +181,15 @@ impl<'a> Contest<'a> {
     }
 
     /// The candidate that does best on held-out rows, among those that see the nuisances.
-    ///
-    /// Folds cannot tell how noise has turned the regression of the final fit, so a candidate
-    /// pays its expected loss to that noise once more. `None` if there is no candidate.
     fn best(&self, without: Option<usize>) -> Option<usize> {
+        let interests = self.goal.interests();
         let standing = |candidate: &Candidate| {
-            let (held, noise) = (candidate.held_out(without), candidate.noise);
-            let risk = noise.loss.min(10.0).ln_1p() * self.goal.interests() as f64;
+            let worth = candidate.worth(without, interests);
+            let unchecked = || candidate.value - candidate.risk(interests);
             (
-                noise.is_resolved(),
-                held.is_some(),
-                held.unwrap_or(candidate.value) - risk,
+                candidate.noise.is_resolved(),
+                worth.is_some(),
+                worth.unwrap_or_else(unchecked),
             )
         };
         let standings: Vec<_> = self.candidates.iter().map(standing).collect();
@@ -212,7 +226,8 @@ impl<'a> Contest<'a> {
             if let (Some(bound), Some(last)) =
                 (self.enter(name.into(), 0.0, fits)?, self.candidates.last())
             {
-                settled = last.noise.is_resolved() && bound - last.value < NEAR_BOUND;
+                settled =
+                    last.noise.is_resolved() && bound - last.value + last.noise.loss < NEAR_BOUND;
             }
         }
         Ok(settled)
@@ -351,8 +366,11 @@ impl<'a> Contest<'a> {
             return Ok(());
         };
         let unlike_exchange = bound || model.mc_uncertainty || self.events.is_signed();
-        let helps =
-            bins > 1 && !flat && (self.events.smooth.is_some() || !settled && unlike_exchange);
+        // Soft boundaries also follow the noise of a small table less than hard ones do.
+        let interests = self.goal.interests();
+        let noisy = self.candidates[start].risk(interests) > NOISY * interests as f64;
+        let open = self.events.smooth.is_some() || !settled && (unlike_exchange || noisy);
+        let helps = open && !flat && (2..=MOST_SOFT_BINS).contains(&bins);
         if let Some(annealing) = soft {
             if self.soften(start, annealing)? {
                 self.candidates.drain(..self.candidates.len() - 1);

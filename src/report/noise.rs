@@ -2,11 +2,14 @@
 
 use super::sums::term::{MASS, NOISE};
 use super::{BinSums, Binned};
+use crate::factor::{Factor, RANK_TOLERANCE};
 use crate::matrix::{Matrix, argmax, dot, scale};
 use crate::table::Basis;
 
 /// A nuisance block this many times its sampling noise counts as measured.
 pub const RESOLVED_NUISANCES: f64 = 5.0;
+/// A prior is set against the noise of at most this many bins.
+const PRIOR_BINS: f64 = 4.0;
 const POWER_STEPS: usize = 40;
 
 #[derive(Clone, Copy, Debug)]
@@ -35,24 +38,38 @@ impl SamplingNoise {
         let mut known = basis.known_root();
         let total = known.height() - 1;
         scale(&mut known[total], (mass / basis.mass).sqrt());
-        let whitening =
-            Matrix::from_rows(known.width(), nuisances().map(|axis| &factor.inverse[axis]));
-        let loadings = whitening.times(&unbinned.lower).transposed();
-        let (all, known) = (loadings.gram(), known.times(&loadings).gram());
-        let size = all.width();
-        let covariance = Matrix::from_fn(size, size, |row, column| {
-            all[row][column] - known[row][column]
-        });
-        let noise: f64 = shares.iter().sum();
-        let worst = noise * largest_eigenvalue(&covariance);
-        let trace: f64 = (0..size).map(|axis| covariance[axis][axis]).sum();
+        // What noise alone puts in an average bin, in coordinates that whiten a nuisance block.
+        let per_bin = shares.iter().sum::<f64>() / shares.len() as f64;
+        let noise_against = |block: &Factor| {
+            let whitening =
+                Matrix::from_rows(known.width(), nuisances().map(|axis| &block.inverse[axis]));
+            let loadings = whitening.times(&unbinned.lower).transposed();
+            let (all, known) = (loadings.gram(), known.times(&loadings).gram());
+            Matrix::from_fn(all.width(), all.width(), |row, column| {
+                per_bin * (all[row][column] - known[row][column])
+            })
+        };
+        let noise = noise_against(factor);
+        let loss: f64 = (0..noise.width()).map(|axis| noise[axis][axis]).sum();
+        // More bins add noise that can pass for information, but they do not weaken a prior.
+        let mut prior = basis.prior_root.clone();
+        scale(
+            prior.entries_mut(),
+            (shares.len() as f64 / PRIOR_BINS - 1.0).max(0.0).sqrt(),
+        );
+        let root = Matrix::from_rows(
+            prior.width(),
+            factor.lower.transposed().rows().chain(prior.rows()),
+        );
+        let trusted = Factor::of_root(&root, &binned.sizes, RANK_TOLERANCE);
+        let worst = shares.len() as f64 * largest_eigenvalue(&noise_against(&trusted));
         Self {
             ratio: if worst > 1e-12 {
                 worst.recip()
             } else {
                 f64::INFINITY
             },
-            loss: (trace * noise / shares.len() as f64).max(0.0),
+            loss: loss.max(0.0),
         }
     }
 

@@ -7,7 +7,15 @@ use crate::matrix::{Affine, Matrix};
 use crate::report::BinSums;
 use crate::runtime::Runtime;
 
-const LANES: usize = 8;
+/// The series of `e^x`, highest power first.
+const TAYLOR: [f64; 11] = {
+    let (mut terms, mut order) = ([1.0; 11], 1);
+    while order < 11 {
+        terms[10 - order] = terms[11 - order] / order as f64;
+        order += 1;
+    }
+    terms
+};
 
 /// `e^x` for `x ≤ 0`, in operations that vectorise. It stops short of subnormal numbers.
 #[inline(always)]
@@ -16,9 +24,11 @@ fn exp(x: f64) -> f64 {
     let x = if x > -200.0 { x } else { -200.0 };
     let shifted = x.mul_add(std::f64::consts::LOG2_E, ROUNDER);
     let rest = (ROUNDER - shifted).mul_add(std::f64::consts::LN_2, x);
-    let mut series = 1.0;
-    for order in (1..=10).rev() {
-        series = (rest * (1.0 / f64::from(order))).mul_add(series, 1.0);
+    let mut series = TAYLOR[0];
+    let mut order = 1;
+    while order < TAYLOR.len() {
+        series = series.mul_add(rest, TAYLOR[order]);
+        order += 1;
     }
     series * f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52)
 }
@@ -49,7 +59,9 @@ fn shares(forms: &Affine, points: &[Column], rows: usize, shares: &mut [Column])
                 total[lane] = if lane < rows { 1.0 / total[lane] } else { 0.0 };
             }
             for cell in shares.iter_mut() {
-                (0..BLOCK).for_each(|lane| cell[lane] *= total[lane]);
+                for lane in 0..BLOCK {
+                    cell[lane] *= total[lane];
+                }
             }
         },
     );
@@ -57,14 +69,14 @@ fn shares(forms: &Affine, points: &[Column], rows: usize, shares: &mut [Column])
 
 /// Sums over rows of the product of each of some columns with each of some others.
 struct Products {
-    sums: Vec<[f64; LANES]>,
+    sums: Vec<Column>,
     width: usize,
 }
 
 impl Products {
     fn new(height: usize, width: usize) -> Self {
         Self {
-            sums: vec![[0.0; LANES]; height * width],
+            sums: Column::zeros(height * width),
             width,
         }
     }
@@ -76,11 +88,8 @@ impl Products {
                 for (sums, left) in self.sums.chunks_exact_mut(self.width).zip(left) {
                     for (sum, right) in sums.iter_mut().zip(right) {
                         let mut lanes = *sum;
-                        for part in (0..BLOCK).step_by(LANES) {
-                            for lane in 0..LANES {
-                                lanes[lane] =
-                                    left[part + lane].mul_add(right[part + lane], lanes[lane]);
-                            }
+                        for lane in 0..BLOCK {
+                            lanes[lane] = left[lane].mul_add(right[lane], lanes[lane]);
                         }
                         *sum = lanes;
                     }
@@ -93,7 +102,7 @@ impl Products {
         BinSums(Matrix::from_fn(
             self.sums.len() / self.width,
             self.width,
-            |row, column| self.sums[row * self.width + column].iter().sum(),
+            |row, column| self.sums[row * self.width + column].total(),
         ))
     }
 }
@@ -150,13 +159,14 @@ pub fn pull_back(
                 || {
                     let mut mean = Column::default();
                     for (cell, gain) in cells.iter().zip(&gains) {
-                        (0..BLOCK).for_each(|lane| {
-                            mean[lane] = cell[lane].mul_add(gain[lane], mean[lane])
-                        });
+                        for lane in 0..BLOCK {
+                            mean[lane] = cell[lane].mul_add(gain[lane], mean[lane]);
+                        }
                     }
                     for (cell, gain) in cells.iter().zip(&mut gains) {
-                        (0..BLOCK)
-                            .for_each(|lane| gain[lane] = cell[lane] * (gain[lane] - mean[lane]));
+                        for lane in 0..BLOCK {
+                            gain[lane] = cell[lane] * (gain[lane] - mean[lane]);
+                        }
                     }
                 },
             );

@@ -125,14 +125,14 @@ def cross_validated(
     frame: Frame, marked: bool, sums: Floats, influence: Floats, choice: Mapping[str, Any]
 ) -> InformationReport:
     """Return the training report less what the folds lost on their held-out rows."""
-    gaps = choice["optimism"]
-    # A fit flatters itself in inverse proportion to its rows. Folds have fewer than the draw, and
-    # the rows outside the draw are as good as new.
-    drawn = choice["rows"] / frame.totals[0]
-    optimism = max(float(np.mean(gaps)), 0.0) * (1 - 1 / len(gaps)) * drawn if gaps else 0.0
-    # That is an average over samples; this one's own varies about as much again.
-    doubt = np.hypot(0.6 * optimism, min(choice["noise_loss"], 10.0))
-    doubt = doubt if len(gaps) > 1 else 10.0
+    gaps, expected = choice["optimism"], float(np.log1p(min(choice["noise_loss"], 10.0)))
+    # Folds measure the loss to noise in the regression poorly, so they cannot wholly rule it out.
+    measured = float(np.mean(gaps)) if gaps else 0.0
+    optimism = max(measured, (measured + expected) / 2, 0.0)
+    # A fit flatters itself only on the rows that it saw. Those outside the draw are new to it.
+    optimism *= choice["rows"] / frame.totals[0]
+    # That is an average over samples, about which this one's own loss varies.
+    doubt = np.hypot(0.6 * optimism, expected) if len(gaps) > 1 else 10.0
     widened = influence.copy()
     widened[1, 0] += doubt**2
     widened[1, 1:] += (doubt / 2) ** 2
