@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from .criteria import DOptimality as DOptimality
     from .criteria import ProfiledDOptimality as ProfiledDOptimality
     from .errors import ScoreQuantError as ScoreQuantError
+    from .fit.edges import EdgesResult as EdgesResult
+    from .fit.edges import fit_edges as fit_edges
     from .fit.rules import QuantizerResult as QuantizerResult
     from .fit.rules import fit_quantizer as fit_quantizer
     from .fit.scan import BinScan as BinScan
@@ -51,6 +53,7 @@ _MODULES = {
     "ContourResult": "likelihood",
     "DExchangeConfig": "partition",
     "DOptimality": "criteria",
+    "EdgesResult": "fit.edges",
     "EfficientScoreBound": "bound",
     "Floors": "fit.settings",
     "GeometryReport": "partition",
@@ -72,6 +75,7 @@ _MODULES = {
     "compare_binnings": "comparison",
     "efficient_score_bound": "bound",
     "export": "export",
+    "fit_edges": "fit.edges",
     "fit_likelihood": "likelihood",
     "fit_quantizer": "fit.rules",
     "information_report": "reports",

@@ -1,5 +1,6 @@
 """Tables on Dask. Each chunk is read as a sample in memory is, and only sums travel."""
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from itertools import accumulate, pairwise
@@ -14,7 +15,7 @@ from .arguments import Floats, Labels, Names, is_lazy, read_labels
 from .criteria import Criterion, resolve
 from .errors import ScoreQuantError
 from .fit.engine import assemble, report_on
-from .fit.passes import Chunk, Drawn, Frame, Totals, join_draws
+from .fit.passes import Chunk, Drawn, Frame, Totals, join_draws, read_parts, split_parts
 from .inputs import ScoreSample
 from .quantizer import Quantizer
 from .reports import InformationReport
@@ -138,7 +139,7 @@ def _in_chunk(index: int, error: ScoreQuantError) -> ScoreQuantError:
 
 def _run(
     task: Callable[[Chunk, Call], T],
-    names: Names | None,
+    read: Callable[[dict[str, Any]], ScoreSample],
     place: tuple[int, int],
     packed: dict[str, Any] | None,
     others: dict[str, Any],
@@ -147,7 +148,7 @@ def _run(
     parts = (packed or {}) | others
     try:
         labels = parts.pop("labels", None)
-        sample = ScoreSample(**parts, names=names)
+        sample = read(parts)
         labels = None if labels is None else read_labels(labels, "labels", len(sample))
     except ScoreQuantError as error:
         raise _in_chunk(index, error) from None
@@ -172,33 +173,25 @@ def _on_draw(task: Callable[[Drawn, Call], T], drawn: Drawn) -> T:
     return task(drawn, _one_thread())
 
 
-def _columns(scores: Any, names: Names | None) -> tuple[Names | None, int]:
-    """The names and the number of a table's columns, from what Dask knows without reading it."""
-    empty = scores._meta if _is_frame(scores) else scores
-    if is_lazy(empty):
-        empty = np.empty((0, *scores.shape[1:]), scores.dtype)
-    sample = ScoreSample(empty, names=names)
-    return sample.names, sample.scores.shape[1]
+def _without_rows(scores: Any) -> Any:
+    """Something with a table's columns, from what Dask knows without reading it."""
+    if not is_lazy(scores):
+        return scores
+    return scores._meta if _is_frame(scores) else np.empty((0, *scores.shape[1:]), scores.dtype)
 
 
 class LazyTable:
     """A table whose chunks are read by Dask's tasks."""
 
-    def __init__(self, data: Any, weights: Any, labels: Any, call: Call) -> None:
+    def __init__(
+        self, parts: dict[str, Any], names: Names | None, select: Names | None, call: Call
+    ) -> None:
         self._dask, self._call = require("dask", "dask"), call
-        parts, names = {"scores": data}, None
-        if isinstance(data, ScoreSample):
-            if data.weights is not None and weights is not None:
-                raise ScoreQuantError(
-                    "weights is given twice, here and in the ScoreSample; drop one"
-                )
-            fields = ("scores", "weights", "derivatives", "background")
-            parts, names = {name: getattr(data, name) for name in fields}, data.names
-        parts |= {"labels": labels} | ({} if weights is None else {"weights": weights})
-        parts = {name: part for name, part in parts.items() if part is not None}
+        self._read = partial(read_parts, names=names, select=select)
         for name, part in parts.items():
             _check_kind(part, "data" if name == "scores" else name)
-        self.names, self.n_columns = _columns(parts["scores"], names)
+        empty = self._read({"scores": _without_rows(parts["scores"])})
+        self.names, self.n_columns = empty.names, int(empty.scores.shape[1])
         self.marked = "background" in parts
         self.n_bins = 0
         self._chunks = _aligned_chunks(parts)
@@ -209,9 +202,9 @@ class LazyTable:
         self._call.stage(self._passes / 8, (self._passes + 1) / 8)
         self._passes += 1
         delayed = self._dask.delayed
-        run, shared = delayed(_run), delayed(partial(task), traverse=False)
+        run, shared = delayed(operator.call), delayed(partial(_run, task, self._read))
         level = [
-            run(shared, self.names, place, *chunk)
+            run(shared, place, *chunk)
             for place, chunk in zip(enumerate(self._starts), self._chunks, strict=True)
         ]
         while len(level) > 1:
@@ -251,7 +244,8 @@ def lazy_report(
 ) -> InformationReport:
     """`information_report` for a lazy table, in three passes."""
     with Call("information_report", n_threads, progress) as call:
-        table = LazyTable(data, weights, labels, call)
+        parts, names = split_parts(data, weights)
+        table = LazyTable(parts | {"labels": labels}, names, None, call)
         model = resolve(criterion, table.names, table.n_columns)
         frame = Frame(table.totals(), model)
         return assemble(frame, table.marked, *report_on(table, frame, None, table.n_bins))
@@ -284,7 +278,7 @@ def lazy_labels(rule: Quantizer, data: Any) -> Any:
         return rule.predict_scores(ScoreSample(scores, names=names))
     _check_kind(scores, "data")
     # Wrong columns are refused now, not when the labels are computed.
-    empty = scores._meta if _is_frame(scores) else np.empty((0, *scores.shape[1:]), scores.dtype)
+    empty = _without_rows(scores)
     rule.predict_scores(empty if names is None else ScoreSample(empty, names=names))
     if _is_frame(scores):
         if scores.ndim == 2 and rule.names and names is None:

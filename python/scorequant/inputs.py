@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .arguments import (
     Floats,
+    Labels,
     Names,
     is_lazy,
     read_labels,
@@ -53,6 +54,8 @@ class ScoreSample:
     # The scores and weights as they came, for the certificates, which must not round them.
     _given: tuple[Any, Any]
     _lazy: bool = False
+    # For rows that stand for a histogram's events: each one's fine bin, and the histogram's shape.
+    _fine_bins: tuple[Labels, tuple[int, ...]] | None = None
 
     def __init__(
         self,

@@ -15,23 +15,17 @@ use crate::runtime::Runtime;
 use crate::soft::{Annealing, anneal};
 use crate::table::{Array, Basis, Model, Sample, Table};
 
-macro_rules! tune {
-    ($name:literal, $default:expr) => {
-        std::env::var(concat!("SQ_", $name))
-            .ok()
-            .and_then(|t| t.parse::<f64>().ok())
-            .unwrap_or($default)
-    };
-}
 /// New events cannot tell a rule from one that a few more scans would give. The less the cells
 /// see of the nuisances, the less each scan gains.
 fn budget(epsilon: f64) -> Budget {
     Budget {
         max_scans: 200,
-        min_gain: tune!("MG", 1e-4) * (tune!("ME", 10.0) * epsilon).clamp(0.01, 1.0),
+        min_gain: 1e-4 * (10.0 * epsilon).clamp(0.01, 1.0),
     }
 }
 
+/// Cells that suit D can be a poor start for a profiled rule, so this ε gets a search of its own.
+pub const SECOND_SEARCH: f64 = 0.025;
 /// A rule that falls this far short of the labels that it came from, in nats, needs settling.
 const SLIP: f64 = 1e-3;
 
@@ -138,27 +132,14 @@ impl Ladder {
         runtime: &Runtime,
     ) -> Result<Option<(Shape, bool)>> {
         let (rows, criterion) = (&self.table.rows, Criterion::new(&self.table, goal.epsilon));
-        let fit = match self.labels.take() {
-            Some(labels) if tune!("RESEARCH", -1.0) == goal.epsilon => {
-                let known = descend(
-                    rows,
-                    labels,
-                    bins,
-                    &criterion,
-                    budget(goal.epsilon),
-                    runtime,
-                )?;
-                search(rows, &criterion, bins, effort, Some(known), runtime)?
-            }
-            Some(labels) => descend(
-                rows,
-                labels,
-                bins,
-                &criterion,
-                budget(goal.epsilon),
-                runtime,
-            )?,
-            None => search(rows, &criterion, bins, effort, None, runtime)?,
+        let budget = budget(goal.epsilon);
+        let descent = self
+            .labels
+            .take()
+            .map(|labels| descend(rows, labels, bins, &criterion, budget, runtime));
+        let fit = match descent.transpose()? {
+            Some(fit) if goal.epsilon != SECOND_SEARCH => fit,
+            known => search(rows, &criterion, bins, effort, known, runtime)?,
         };
         if !fit.value().is_finite() {
             return Ok(None);

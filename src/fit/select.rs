@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::candidates::{
-    Ladder, efficient_intervals, feasible_intervals, generic_direction, soft_cells,
+    Ladder, SECOND_SEARCH, efficient_intervals, feasible_intervals, generic_direction, soft_cells,
 };
 use super::folds::{Fold, Marks};
 use super::line::{self, Line, sorted_set};
@@ -18,9 +18,22 @@ use crate::runtime::Runtime;
 use crate::soft::Annealing;
 use crate::table::Basis;
 
-const EPSILONS: [f64; 10] = [1.0, 0.3, 0.1, 0.05, 0.025, 0.012, 0.005, 0.002, 0.0005, 0.0];
+const EPSILONS: [f64; 10] = [
+    1.0,
+    0.3,
+    0.1,
+    0.05,
+    SECOND_SEARCH,
+    0.012,
+    0.005,
+    0.002,
+    0.0005,
+    0.0,
+];
 /// Intervals this near their bound, in nats, leave nothing for other rules to gain.
 const NEAR_BOUND: f64 = 4e-3;
+/// If D's cells see the nuisances this well, the first rungs below it cannot win.
+const FAR_ABOVE_NOISE: f64 = 200.0;
 /// A rule that loses this much on new rows, in nats, may gain from a soft fit.
 const NOISY: f64 = 2e-3;
 /// Past this, a soft fit costs much and has little to add.
@@ -255,6 +268,11 @@ impl<'a> Contest<'a> {
         };
         let (mut bound, mut highest, mut falls) = (false, f64::NEG_INFINITY, 0);
         for epsilon in EPSILONS.into_iter().take(rungs) {
+            let clear =
+                |last: &Candidate| last.epsilon == 1.0 && last.noise.ratio > FAR_ABOVE_NOISE;
+            if epsilon > SECOND_SEARCH && self.candidates.last().is_some_and(clear) {
+                continue;
+            }
             let fits = self.run(&mut ladders, epsilon, |events, goal, ladder| match ladder {
                 Some(ladder) => ladder.step(events, bins, goal, effort, runtime),
                 None => Ok(None),

@@ -195,6 +195,12 @@ fn merge_totals(left: Totals, right: Totals) -> Result<Totals> {
     left.merged(&right)
 }
 
+/// Refuses a table that cannot measure the model's parameters.
+#[pyfunction]
+fn check_frame(py: Python<'_>, frame: Frame) -> Result<()> {
+    py.detach(|| frame.basis().map(drop))
+}
+
 type Vector<'py, T> = Bound<'py, PyArray1<T>>;
 
 /// The chunk's drawn rows, and how many rows each stands for.
@@ -514,6 +520,8 @@ fn ceilings(
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(totals, module)?)?;
     module.add_function(wrap_pyfunction!(merge_totals, module)?)?;
+    module.add("MASS", crate::report::term::MASS)?;
+    module.add_function(wrap_pyfunction!(check_frame, module)?)?;
     module.add_function(wrap_pyfunction!(draw, module)?)?;
     module.add_function(wrap_pyfunction!(choose, module)?)?;
     module.add_function(wrap_pyfunction!(choose_edges, module)?)?;

@@ -46,6 +46,7 @@ class Fitter:
     def __init__(self, table: Table, model: Model, call: Call) -> None:
         self.table, self.call = table, call
         self.frame = Frame(table.totals(), model)
+        _core.check_frame(self.frame)
         self.n_rows: int = self.frame.totals[0]
         self._draws: dict[int, Any] = {}
 

@@ -8,12 +8,14 @@ import numpy as np
 
 from .. import _core
 from .._runtime import Call
-from ..arguments import Floats, Labels, Names, is_lazy
+from ..arguments import Floats, Labels, Names, column_index, is_lazy, read_matrix
 from ..criteria import Model
+from ..errors import ScoreQuantError
 from ..inputs import ScoreSample, read_sample
 from ..quantizer import Quantizer
 
 T = TypeVar("T")
+_PARTS = ("scores", "weights", "derivatives", "background")
 # The core's summary of some rows. It starts with their number.
 Totals: TypeAlias = tuple[Any, ...]
 # A rule in working units: whether it is intervals, then its slopes and its offsets or edges.
@@ -87,18 +89,45 @@ class MemoryTable:
         return task(drawn, self.call)
 
 
-def read_table(data: Any, weights: Any, call: Call) -> Table:
+def split_parts(data: Any, weights: Any) -> tuple[dict[str, Any], Names | None]:
+    """Return the parts of a sample that are there, unread, and any names given beside them."""
+    parts, names = {"scores": data}, None
+    if isinstance(data, ScoreSample):
+        if data.weights is not None and weights is not None:
+            raise ScoreQuantError("weights is given twice, here and in the ScoreSample; drop one")
+        parts, names = {name: getattr(data, name) for name in _PARTS}, data.names
+    parts |= {} if weights is None else {"weights": weights}
+    return {name: part for name, part in parts.items() if part is not None}, names
+
+
+def read_parts(parts: dict[str, Any], names: Names | None, select: Names | None) -> ScoreSample:
+    """Return parts as a sample. Named columns are matched to ``select``, if that is given."""
+    if select and not names:
+        scores, names = read_matrix(parts["scores"], "data", select=select, finite=False)
+        parts = parts | {"scores": scores}
+    sample = ScoreSample(**parts, names=names)
+    if not (select and names) or names == select:
+        return sample
+    order = [column_index(name, names, len(names), "the fit") for name in select]
+    return _rebuilt(
+        [sample], lambda arrays: arrays[0][:, order] if arrays[0].ndim > 1 else arrays[0]
+    )
+
+
+def read_table(data: Any, weights: Any, call: Call, select: Names | None = None) -> Table:
     """Return the ``data`` and ``weights`` arguments as a table, lazy if either is."""
     if is_lazy(data) or is_lazy(weights):
         from ..distributed import LazyTable
 
-        return LazyTable(data, weights, None, call)
+        return LazyTable(*split_parts(data, weights), select, call)
+    if select:
+        data, weights = read_parts(*split_parts(data, weights), select), None
     return MemoryTable(read_sample(data, weights), call)
 
 
 def _rebuilt(samples: Sequence[ScoreSample], build: Callable[[list[Any]], Any]) -> ScoreSample:
     parts: dict[str, Any] = {}
-    for name in ("scores", "weights", "derivatives", "background"):
+    for name in _PARTS:
         arrays = [getattr(sample, name) for sample in samples]
         parts[name] = None if arrays[0] is None else build(arrays)
     return ScoreSample(**parts)

@@ -2,18 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from .. import _core
 from .._runtime import Call
-from ..arguments import Labels, is_lazy, read_matrix, read_n_bins
+from ..arguments import Labels, read_n_bins
 from ..criteria import Criterion, resolve
 from ..display import Result, Summary, show
 from ..errors import ScoreQuantError
-from ..inputs import ScoreSample
 from ..quantizer import Quantizer
 from ..reports import InformationReport
 from .engine import Fitter, assemble, cross_validated, report_on
-from .passes import Frame, Table, read_table
+from .passes import Frame, Table, measure, read_table
 from .settings import Config, Floors, Settings, read_settings
 
 
@@ -40,6 +43,11 @@ def held_out_facts(report: InformationReport, how: str) -> list[tuple[str, objec
 def fit_problems(report: InformationReport) -> list[str]:
     """A report's problems, less the advice to use the call that made it."""
     problems = [text for text in report.summary().problems if "fit_quantizer" not in text]
+    if len(cancelled := np.flatnonzero((report.yields == 0) & (report.counts > 0))):
+        problems.append(
+            f"Bins {cancelled.tolist()} have no positive yield in the validation sample, so they "
+            "count for nothing in its report. Use more validation rows, or raise the floors."
+        )
     if report.retention > 0 and not report.nuisances_resolved:
         problems.append(
             "These rows are too few to show that the bins measure every nuisance, so new events "
@@ -114,44 +122,22 @@ def read_validation(validation: Any, fitter: Fitter) -> tuple[Table, Frame] | No
         return None
     names, n_columns = fitter.table.names, fitter.table.n_columns
     try:
-        table = read_table(_with_columns(validation, names), None, fitter.call)
+        table = read_table(validation, None, fitter.call, names)
         if table.n_columns != n_columns:
             raise ScoreQuantError(f"it has {table.n_columns} columns, and data has {n_columns}")
-        return table, Frame(table.totals(), fitter.frame.model)
+        frame = Frame(table.totals(), fitter.frame.model)
+        _core.check_frame(frame)
+        return table, frame
     except ScoreQuantError as error:
         raise ScoreQuantError(f"in validation: {error}") from None
 
 
-def _with_columns(data: Any, names: tuple[str, ...] | None) -> Any:
-    sample = data if isinstance(data, ScoreSample) else None
-    scores = data if sample is None else sample.scores
-    found = getattr(sample, "names", None) or getattr(scores, "columns", None)
-    found = getattr(getattr(scores, "dtype", None), "names", None) if found is None else found
-    if names is None or found is None:
-        return data
-    found = [str(name) for name in getattr(scores, "column_names", found)]
-    if missing := [name for name in names if name not in found]:
-        raise ScoreQuantError(f"it lacks the columns {missing}; it has {found}")
-
-    def select(table: Any) -> Any:
-        if hasattr(table, "columns") or table.dtype.names:
-            if not is_lazy(table):
-                return read_matrix(table, "data", select=names)[0]
-            return table.iloc[:, [found.index(name) for name in names]]
-        return table[:, [found.index(name) for name in names]]
-
-    if sample is None:
-        return ScoreSample(select(scores), names=names)
-    derivatives = sample.derivatives
-    if derivatives is not None and not hasattr(derivatives, "columns"):
-        derivatives = select(derivatives)
-    return ScoreSample(
-        select(scores),
-        sample.weights,
-        names=names,
-        derivatives=derivatives,
-        background=sample.background,
-    )
+def _validate(table: Table, frame: Frame, rule: Quantizer) -> InformationReport:
+    """The report of other rows. A bin that their negative weights empty counts for nothing."""
+    (sums,) = table.add_up(partial(measure, frame, rule, rule.n_bins, None))
+    sums[sums[:, _core.MASS] <= 0, _core.MASS :] = 0
+    _, influence = report_on(table, frame, rule, rule.n_bins, sums)
+    return assemble(frame, table.marked, sums, influence)
 
 
 def fit_rule(
@@ -164,13 +150,7 @@ def fit_rule(
     if validation is None:
         held_out = cross_validated(frame, table.marked, *measured, choice)
     else:
-        try:
-            fresh = report_on(*validation, rule, settings.n_bins)
-            held_out = assemble(validation[1], validation[0].marked, *fresh)
-        except ScoreQuantError as error:
-            raise ScoreQuantError(
-                f"in validation: {error}. Or give more validation rows, or raise the floors"
-            ) from None
+        held_out = _validate(*validation, rule)
     return QuantizerResult(
         quantizer=rule,
         validation_report=held_out,

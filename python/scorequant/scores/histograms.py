@@ -112,10 +112,12 @@ def from_templates(
     weights = _split(yields, variances, counts)
     cells = np.repeat(np.arange(len(counts)), counts)
     shares = np.divide(weights, yields[cells], out=1 / counts[cells], where=yields[cells] != 0)
-    return ScoreSample(
+    sample = ScoreSample(
         scores[fine_bin[cells]],
         weights,
         names=names,
         derivatives=shares[:, None] * slopes[kept][cells],
         background=rate_slopes[process[cells], 0] == 0,
     )
+    vars(sample)["_fine_bins"] = (fine_bin[cells], _layout(first)[0])
+    return sample
