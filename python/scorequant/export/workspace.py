@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import Floats, read_vector
+from ..arguments import Floats
 from ..errors import ScoreQuantError
 from ..reports import InformationReport
 from ..rule_file import write_atomically
@@ -203,20 +203,6 @@ def _settings(name: str, reference: float, sigma: float, fixed: bool) -> dict[st
     return {"name": name, "inits": [reference], "bounds": [bounds], "fixed": fixed}
 
 
-def _read_observed(observed: Any, report: InformationReport) -> list[float]:
-    counts = report.yields if observed is None else read_vector(observed, "observed")
-    if len(counts) != report.n_bins or counts.min() < 0:
-        raise ScoreQuantError(
-            f"observed must be {report.n_bins} counts, none negative; "
-            f"pass np.bincount(labels, minlength={report.n_bins})"
-        )
-    if (stray := (counts > 0) & (report.yields == 0)).any():
-        raise ScoreQuantError(
-            f"observed has events in bin {stray.argmax()}, where none are expected; merge that bin"
-        )
-    return list(counts.tolist())
-
-
 def to_pyhf(
     source: Any,
     path: str | os.PathLike[str] | None = None,
@@ -283,7 +269,7 @@ def to_pyhf(
     # pyhf cuts a staterror's name at a slash.
     staterror = _unused(f"staterror_{channel}".replace("/", "_"), names)
     samples = {channel: builder.specs(staterror if model.mc_uncertainty else None)}
-    counts = {channel: _read_observed(observed, report)}
+    counts = {channel: read_observed(observed, report).tolist()}
     if auxiliary := _auxiliary_samples(report, builder.references, names):
         samples[f"{channel}_prior"] = auxiliary
         counts[f"{channel}_prior"] = [_AUXILIARY_COUNT] * len(auxiliary[0]["data"])
