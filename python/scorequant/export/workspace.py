@@ -18,6 +18,7 @@ from ..arguments import Floats
 from ..errors import ScoreQuantError
 from ..reports import InformationReport
 from ..rule_file import write_atomically
+from ..sources import read_observed
 from .templates import Templates, templates_of
 
 # A slope within this share of a multiple of the yields is that multiple. It allows for float32.

@@ -8,9 +8,8 @@ import numpy as np
 
 from ..arguments import column_index, read_vector
 from ..errors import ScoreQuantError
-from ..export.workspace import _read_observed
 from ..reports import InformationReport
-from ..sources import report_of
+from ..sources import read_observed, report_of
 from .profile import profile_likelihood
 from .results import ProfileResult
 from .types import Floats
@@ -51,7 +50,7 @@ def profile_bins(
         As for `profile_likelihood`.
     """
     report = report_of(source)
-    model = _BinnedModel(report, np.array(_read_observed(observed, report)), reference)
+    model = _BinnedModel(report, read_observed(observed, report), reference)
     if not callable(interest):
         n_columns = report.slopes.shape[1]
         given = report.interest[0] if interest is None else interest
