@@ -108,6 +108,24 @@ def report(rng, scores, weights, n_bins):
     return found
 
 
+def fitted_rule(rng, scores, weights, n_bins):
+    criterion = wild_criterion(rng, scores.shape[1], mc_uncertainty=bool(rng.random() < 0.3))
+    sample, rows = full_sample(rng, scores[:999], weights[:999]), rng.choice([None, None, 3, 30])
+    options = {"n_bins": n_bins, "criterion": criterion, "floors": sq.Floors(rows=rows)}
+    if rng.random() < 0.2:
+        fit = sq.fit_edges(sample, sample.scores[:, 0], **options)
+        labels = fit.labels
+    else:
+        config = sq.SoftVoronoiConfig(max_iter=5) if rng.random() < 0.2 else None
+        fit = sq.fit_quantizer(sample, config=config, **options)
+        labels = fit.predict_scores(sample)
+    report, held = fit.train_report, fit.validation_report
+    assert np.bincount(labels, minlength=n_bins).min() >= (rows or 1)
+    assert (report.yields > 0).all() and 0 <= held.retention <= report.retention
+    assert report.background_yields is None or (report.background_yields > 0).all()
+    return fit
+
+
 def rule_file(rng, scores, weights, n_bins):
     width = scores.shape[1]
     rule = sq.Quantizer(scores[0], np.eye(width), scores[:n_bins], weights[:n_bins])
@@ -138,7 +156,7 @@ def rule_file(rng, scores, weights, n_bins):
     return rule
 
 
-TARGETS = [partition, intervals, bound, report, rule_file]
+TARGETS = [partition, intervals, bound, report, fitted_rule, rule_file]
 
 
 def attempt(target, seed):
