@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use crate::cells::Cells;
 use crate::error::Result;
-use crate::exchange::{Criterion, Effort, Fit, TINY_TABLE, polish, search};
+use crate::exchange::{Criterion, Effort, Fit, TINY_TABLE, descend, ease_boundaries, search};
 use crate::factor::{Factor, RANK_TOLERANCE};
 use crate::geometry::Geometry;
 use crate::kernels::Label;
@@ -20,8 +20,8 @@ use crate::tilt::{Probe, Slicer, Tilted, tilted};
 const CENTRED: f64 = 1e-6;
 /// A fit this near its ceiling needs no search.
 const GOOD_GAP: f64 = 1e-3;
-/// Intervals this far below their ceiling descend under a tether.
-const TETHERED_GAP: f64 = 2e-3;
+/// Intervals this many rows' worth below their ceiling descend under a tether.
+const TETHERED_ROWS: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
@@ -268,8 +268,18 @@ fn solve(
             starts: config.initializer_restarts,
             max_scans: config.max_scans,
         };
+        let polish = |labels| {
+            descend(
+                rows,
+                labels,
+                bins,
+                criterion,
+                effort.to_stability(),
+                runtime,
+            )
+        };
         if let Some(labels) = initial.take() {
-            return polish(rows, criterion, bins, effort, labels, None, runtime);
+            return polish(labels);
         }
         let Some(Tilted {
             ceiling,
@@ -280,8 +290,15 @@ fn solve(
         else {
             return search(rows, criterion, bins, effort, None, runtime);
         };
-        let tilt = (ceiling - value > TETHERED_GAP).then(|| Matrix::from_rows(1, tilt.chunks(1)));
-        let fit = polish(rows, criterion, bins, effort, labels, tilt, runtime)?;
+        let fit =
+            if criterion.is_profiled() && (ceiling - value) * rows.len() as f64 > TETHERED_ROWS {
+                let tilt = Matrix::from_rows(1, tilt.chunks(1));
+                polish(ease_boundaries(
+                    rows, labels, bins, criterion, &tilt, runtime,
+                )?)?
+            } else {
+                polish(labels)?
+            };
         if ceiling - fit.value() <= slack {
             return Ok(fit);
         }

@@ -1,7 +1,5 @@
 //! From any labels to exchange-stable ones.
 
-use rayon::prelude::*;
-
 use super::criterion::{Criterion, Evaluation};
 use super::moves::State;
 use super::scan::{Scan, Suspect};
@@ -9,7 +7,7 @@ use crate::cells::Cells;
 use crate::error::Result;
 use crate::kernels::{DOMINANT, Label, squared_norms};
 use crate::matrix::Matrix;
-use crate::runtime::{CHUNK, Runtime};
+use crate::runtime::Runtime;
 use crate::table::Rows;
 
 /// The active set is this much smaller than its parent, unless the moves need more.
@@ -68,30 +66,12 @@ pub fn descend(
     budget: Budget,
     runtime: &Runtime,
 ) -> Result<Fit> {
-    let cells = fill_empty_cells(rows, &mut labels, bins, runtime)?;
-    let mut state = State {
-        criterion,
-        runtime,
-        evaluation: criterion.evaluate(&cells),
-        cells,
-        moves: 0,
-        caution: 1.0,
-    };
+    let mut state = State::new(rows, &mut labels, bins, criterion, runtime)?;
     if state.evaluation.value == f64::NEG_INFINITY {
         let ridge = criterion.with_ridge();
-        let mut escape = State {
-            criterion: &ridge,
-            evaluation: ridge.evaluate(&state.cells),
-            ..state
-        };
-        let scans = budget.max_scans.min(MAX_INNER_SCANS);
-        escape.settle(rows, &mut labels, 0, scans)?;
-        state = State {
-            criterion,
-            runtime,
-            evaluation: criterion.evaluate(&escape.cells),
-            ..escape
-        };
+        let mut escape = State::at(state.cells, &ridge, runtime);
+        escape.settle(rows, &mut labels, 0)?;
+        state = State::at(escape.cells, criterion, runtime);
     }
 
     let (mut history, mut scans, mut suspects) = (vec![state.evaluation.value], 0, None);
@@ -142,7 +122,32 @@ pub fn descend(
     })
 }
 
-impl State<'_> {
+impl<'a> State<'a> {
+    pub(super) fn new(
+        rows: &Rows,
+        labels: &mut [Label],
+        bins: usize,
+        criterion: &'a Criterion,
+        runtime: &'a Runtime,
+    ) -> Result<Self> {
+        Ok(Self::at(
+            fill_empty_cells(rows, labels, bins, runtime)?,
+            criterion,
+            runtime,
+        ))
+    }
+
+    pub(super) fn at(cells: Cells, criterion: &'a Criterion, runtime: &'a Runtime) -> Self {
+        Self {
+            criterion,
+            runtime,
+            evaluation: criterion.evaluate(&cells),
+            cells,
+            moves: 0,
+            caution: 1.0,
+        }
+    }
+
     /// Late passes move only rows near a boundary, so work on those alone for a while.
     fn zoom(
         &mut self,
@@ -161,37 +166,18 @@ impl State<'_> {
         let picked = scan.closest(count, self.runtime)?;
         drop(scan);
         *trail = None;
-        if picked.is_empty() || picked.len() > rows.len() * 3 / 4 {
+        if picked.len() > rows.len() * 3 / 4 {
             return Ok(());
         }
-        let near = rows.gather(
-            &picked,
-            |place| rows.weight(picked[place] as usize),
-            self.runtime,
-        )?;
-        let mut near_labels: Vec<Label> = picked
-            .par_iter()
-            .with_min_len(CHUNK)
-            .map(|&row| labels[row as usize])
-            .collect();
-        self.settle(&near, &mut near_labels, moved / 6, MAX_INNER_SCANS)?;
-        picked
-            .iter()
-            .zip(near_labels)
-            .for_each(|(&row, label)| labels[row as usize] = label);
-        Ok(())
+        rows.with_some(&picked, labels, self.runtime, |near, labels| {
+            self.settle(near, labels, moved / 6)
+        })
     }
 
     /// Steps until a pass moves no more than `goal` rows.
-    fn settle(
-        &mut self,
-        rows: &Rows,
-        labels: &mut [Label],
-        goal: usize,
-        max_scans: usize,
-    ) -> Result<()> {
+    pub(super) fn settle(&mut self, rows: &Rows, labels: &mut [Label], goal: usize) -> Result<()> {
         let mut trail = None;
-        for _ in 0..max_scans {
+        for _ in 0..MAX_INNER_SCANS {
             let (scan, moved) = self.step(rows, labels, &mut trail)?;
             if moved <= goal {
                 break;

@@ -8,8 +8,10 @@ mod scan;
 mod search;
 mod starts;
 pub mod summary;
+mod tether;
 
 pub use criterion::{Criterion, Evaluation};
 pub use descent::{Budget, Fit, descend};
 pub use scan::{Scan, nearest};
-pub use search::{Effort, TINY_TABLE, polish, search};
+pub use search::{Effort, TINY_TABLE, search};
+pub use tether::ease_boundaries;

@@ -103,6 +103,9 @@ impl Scan {
             .step_by((self.len / MARGIN_SAMPLE) | 1)
             .copied()
             .collect();
+        if count >= self.len {
+            return Ok((0..self.len as u32).collect());
+        }
         let rank = sample.len() * count / self.len;
         let limit = sample
             .select_nth_unstable_by(rank, f32::total_cmp)

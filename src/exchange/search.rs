@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::basins::{best_distinct, sort_best_first};
 use super::starts::{Jumps, seeded};
 use super::summary::coarser_tables;
+use super::tether::ease;
 use super::{Budget, Criterion, Fit, descend, nearest};
 use crate::error::Result;
 use crate::kernels::Label;
@@ -28,9 +29,6 @@ const SUMMARY_GAIN: f64 = 2e-4;
 const LEVEL_GAIN: f64 = 3e-5;
 /// The gain in log retention that makes a jump a success.
 const WORTHWHILE: f64 = 5e-4;
-/// The tether weakens by this factor in each of at most this many rounds.
-const SLACKENING: f64 = 0.3;
-const TETHERED_ROUNDS: i32 = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Effort {
@@ -101,28 +99,6 @@ pub fn search(
     };
     let best = search.finish(rows, fits.swap_remove(0))?;
     Ok(known.filter(|known| !best.beats(known)).unwrap_or(best))
-}
-
-/// Descends to stability, first under a tether to `tilt` if there is one.
-pub fn polish(
-    rows: &Rows,
-    criterion: &Criterion,
-    bins: usize,
-    effort: Effort,
-    labels: Vec<Label>,
-    tilt: Option<Matrix>,
-    runtime: &Runtime,
-) -> Result<Fit> {
-    let search = Search {
-        criterion,
-        bins,
-        effort,
-        runtime,
-    };
-    match tilt {
-        Some(tilt) => search.descend_tethered(rows, labels, tilt, effort.to_stability()),
-        None => search.descend(rows, labels, effort.to_stability()),
-    }
 }
 
 impl Search<'_> {
@@ -248,38 +224,32 @@ impl Search<'_> {
         self.best(vec![], promoted)
     }
 
-    /// Cells that are nearly blind to a nuisance make the regression swing with every move. Holding
-    /// it ever more loosely near its last value lets batches do the bulk of the work.
     fn descend_tethered(
         &self,
         rows: &Rows,
-        mut labels: Vec<Label>,
-        mut tilt: Matrix,
+        labels: Vec<Label>,
+        tilt: Matrix,
         budget: Budget,
     ) -> Result<Fit> {
         let Self {
             criterion,
             bins,
-            effort,
             runtime,
+            ..
         } = *self;
-        for round in 0..TETHERED_ROUNDS * i32::from(criterion.is_profiled()) {
-            let tethered = criterion.tethered(&tilt, SLACKENING.powi(round));
-            let fit = descend(
+        self.descend(
+            rows,
+            ease(
                 rows,
                 labels,
                 bins,
-                &tethered,
-                effort.until_gain_below(1e-4),
+                criterion,
+                tilt,
+                budget.max_scans,
                 runtime,
-            )?;
-            let held_back = fit.value() - criterion.evaluate(&fit.cells).value;
-            (labels, tilt) = (fit.labels, criterion.tilt(&fit.evaluation.factor));
-            if held_back < 1e-5 {
-                break;
-            }
-        }
-        self.descend(rows, labels, budget)
+            )?,
+            budget,
+        )
     }
 
     /// Continues a rough fit to stability, within what is left of its scans.

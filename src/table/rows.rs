@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use crate::error::Result;
-use crate::kernels::{BLOCK, Column, prefetch};
+use crate::kernels::{BLOCK, Column, Label, prefetch};
 use crate::runtime::{CHUNK, Runtime, pieces};
 
 /// Each block holds `dimension` columns and then the weights. Spare lanes weigh nothing.
@@ -135,6 +135,30 @@ impl Rows {
             }
         }
         self
+    }
+
+    /// Runs `work` on a copy of some rows and their labels, and takes the labels back.
+    pub fn with_some(
+        &self,
+        picked: &[u32],
+        labels: &mut [Label],
+        runtime: &Runtime,
+        work: impl FnOnce(&Self, &mut [Label]) -> Result<()>,
+    ) -> Result<()> {
+        if picked.is_empty() {
+            return Ok(());
+        }
+        let some = self.gather(picked, |place| self.weight(picked[place] as usize), runtime)?;
+        let mut theirs: Vec<Label> = picked
+            .par_iter()
+            .with_min_len(CHUNK)
+            .map(|&row| labels[row as usize])
+            .collect();
+        work(&some, &mut theirs)?;
+        for (&row, label) in picked.iter().zip(theirs) {
+            labels[row as usize] = label;
+        }
+        Ok(())
     }
 
     /// Copies some rows, each with a weight of the caller's choice.
