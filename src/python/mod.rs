@@ -1,5 +1,7 @@
 //! The `scorequant._core` module: conversion only.
 
+#[cfg(target_os = "linux")]
+mod allocator;
 mod convert;
 mod exact;
 mod fit;
