@@ -4,7 +4,7 @@ EXTENSION := .venv/extension
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 
-.PHONY: demo test lint docs dist check-dist
+.PHONY: bench demo test lint docs dist check-dist
 
 demo: .venv/group-demo $(EXTENSION)
 	$(BIN)/python examples/demo.py
@@ -22,6 +22,16 @@ lint: .venv/group-test
 
 docs: .venv/group-test
 	$(BIN)/mkdocs build --strict
+
+bench: .venv/group-bench .venv/group-test .venv-peer $(EXTENSION)
+	for name in partition specialists sweep fit certify likelihood dask_table; do \
+		$(BIN)/python benches/$$name.py || exit; \
+	done
+
+# The peer is the unrelated package of the same name on PyPI, so it gets its own environment.
+.venv-peer:
+	python3.12 -m venv $@
+	$@/bin/pip install -q scorequant==0.4.0
 
 # zig links against an old glibc, so the wheel is portable without a container.
 dist: .venv/group-dist

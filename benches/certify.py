@@ -1,15 +1,14 @@
 """Time the certificates, beside the peer's global search and our own float fit."""
 
 import argparse
-import json
-import math
 import statistics
-import subprocess
-import time
+from functools import partial
 
 import numpy as np
 
+import harness
 import scorequant as sq
+from harness import header, row
 
 PROFILED = sq.ProfiledDOptimality(0)
 SEEDS = range(100, 110)
@@ -21,17 +20,12 @@ SEARCHES = [
     ("D_s, two of interest", sq.ProfiledDOptimality((0, 1)), 3, 4, (64,)),
 ]
 
-PEER = """
-import json, sys, time
-import numpy as np
-from scorequant import ExecutionConfig, certify
-
-scores = np.array(json.load(sys.stdin), float)
-config, execution = certify.CertificationConfig(max_nodes=10**9), ExecutionConfig(backend="numpy")
-start = time.perf_counter()
-result = certify.certify_partition(scores, n_bins=3, config=config, execution=execution)
-print(json.dumps([time.perf_counter() - start, np.asarray(result.labels).tolist()]))
-"""
+PEER = """import_module("scorequant.certify").certify_partition(
+    scores,
+    n_bins=3,
+    config=import_module("scorequant.certify").CertificationConfig(max_nodes=10**9),
+    execution=numpy_backend,
+)"""
 
 
 def integers(seed, n_rows, n_columns):
@@ -39,42 +33,18 @@ def integers(seed, n_rows, n_columns):
 
 
 def timed(call, *args, repeats=1, **options):
-    """The best time of several runs, and the result."""
-    best = math.inf
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = call(*args, **options)
-        best = min(best, time.perf_counter() - start)
-    return best, result
+    return harness.timed(partial(call, *args, **options), budget=np.inf, repeats=repeats)
 
 
-def header(*titles):
-    print()
-    row(*titles)
-    row(*["---"] * len(titles))
-
-
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def beside_the_peer(python, cap):
+def beside_the_peer(cap):
     header("rows (D, d = 2, K = 3)", "ours", "peer", "ratio", "same optimum")
     for seed, n_rows in zip(SEEDS, (24, 32, 48, 48), strict=False):
         scores = integers(seed, n_rows, 2)
         ours, best = timed(sq.certify_partition, scores, n_bins=3, repeats=5)
-        try:
-            output = subprocess.check_output(
-                [python, "-I", "-c", PEER],
-                input=json.dumps(scores.tolist()),
-                text=True,
-                timeout=cap,
-            )
-        except subprocess.TimeoutExpired:
-            # Up to two seconds of the cap go to starting the peer.
-            theirs, mark, same = cap - 2, "over ", "no answer"
-        else:
-            (theirs, labels), mark = json.loads(output), ""
+        theirs, labels = harness.run_peer(PEER, "result.labels", cap, scores=scores.astype(float))
+        mark, same = "over ", "no answer"
+        if labels is not None:
+            mark = ""
             same = "yes" if sq.certify_geometry(scores, labels).value == best.value else "no"
         ratio = f"{mark}{theirs / ours:,.0f}"
         row(n_rows, f"{ours * 1e3:.1f} ms", f"{mark}{theirs:.1f} s", ratio, same)
@@ -111,11 +81,9 @@ def geometries():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer", help="a Python interpreter that has the peer installed")
     parser.add_argument("--peer-cap", type=float, default=20, help="seconds for each peer run")
     parser.add_argument("--time-limit", type=float, default=5, help="seconds for each search")
     arguments = parser.parse_args()
-    if arguments.peer:
-        beside_the_peer(arguments.peer, arguments.peer_cap)
+    beside_the_peer(arguments.peer_cap)
     searches(arguments.time_limit)
     geometries()

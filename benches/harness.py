@@ -14,7 +14,7 @@ PEER_PYTHON = os.environ.get("PEER_PYTHON", ROOT / ".venv-peer" / "bin" / "pytho
 
 _PEER_SCRIPT = """
 import sys, time
-from fractions import Fraction
+from importlib import import_module
 import numpy as np
 import scorequant as sq
 globals().update(np.load("input.npz"))

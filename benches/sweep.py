@@ -36,9 +36,9 @@ CALLS = {
     "partition, D_s": lambda data, labels, **options: sq.optimize_partition(
         data, criterion=PROFILED, **options
     ),
-    "rule, D_s": lambda data, labels, **options: sq.fit_quantizer(
-        data, criterion=PROFILED, **options
-    ).validation_report,
+    "rule, D_s": lambda data, labels, **options: (
+        sq.fit_quantizer(data, criterion=PROFILED, **options).validation_report
+    ),
     "bound": lambda data, labels, **options: sq.efficient_score_bound(data, interest=0, **options),
     "report": lambda data, labels, n_bins, **options: sq.information_report(
         data, labels, **options
