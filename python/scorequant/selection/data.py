@@ -37,6 +37,20 @@ def read_outcome(y: Any) -> tuple[Floats, Mask]:
     return matrix[:, 0], seen
 
 
+def check_aligned(y: Any, **others: Any) -> None:
+    """Refuse pandas objects that label the rows of ``y`` in another order."""
+    rows: Any = getattr(y, "index", None)
+    for argument, other in others.items():
+        index: Any = getattr(other, "index", None)
+        if not (hasattr(rows, "equals") and hasattr(index, "equals")) or rows.equals(index):
+            continue
+        if len(rows) == len(index) and set(rows) == set(index):
+            raise ScoreQuantError(
+                f"{argument} has the index of y in another order, and rows are paired by position; "
+                f"pass {argument}.loc[y.index], or arrays if the positions are right"
+            )
+
+
 def read_design(data: Any, argument: str, needed: Mask) -> tuple[Floats, Names]:
     """A design matrix that is finite and of full rank on the ``needed`` rows, and its names."""
     matrix, names = read_matrix(data, argument, finite=False)
@@ -123,9 +137,16 @@ class Table:
             if response.shape[1] != 1:
                 raise ScoreQuantError(
                     f"the left side of {argument} gives the columns {list(response)}; it must be "
-                    "one numeric column, so code a binary outcome as 0 and 1"
+                    "one numeric column, so code a binary outcome as 0 and 1, or write "
+                    "I(answer == 'yes')"
                 )
         return response, self._matrix(right, argument, rows)
+
+    def null_outcomes(self, formula: str) -> Mask:
+        """The rows with a null in a column that the left side reads."""
+        left = require("formulaic", "formula").Formula(formula.rpartition("~")[0])
+        used = [name for name in left.required_variables if name in self.frame]
+        return np.asarray(self.frame[used].isna().any(axis=1))
 
     def _matrix(self, terms: str, argument: str, rows: Mask | None) -> Any:
         formulaic = require("formulaic", "formula")

@@ -12,7 +12,7 @@ from scipy.special import expit, log_expit
 from ..arguments import Floats, Names
 from ..errors import ScoreQuantError
 from ..likelihood.types import Mask
-from .data import Table, check_rank, least_squares, read_design, read_outcomes
+from .data import Table, check_aligned, check_rank, least_squares, read_design, read_outcomes
 from .model import Derivatives, Evaluator, SelectionModel, logistic_sweep
 from .quadrature import LogisticNormal, chain_hessian
 
@@ -48,6 +48,7 @@ class Dropout(SelectionModel):
     _n_starts = (3, 2, 1)
 
     def __init__(self, y: Any, x: Any = None, *, gaps: Gaps = "refuse") -> None:
+        check_aligned(y, x=x)
         y, labels = read_outcomes(y)
         visits = y.shape[1]
         if visits < 2:

@@ -13,7 +13,7 @@ from ..errors import ScoreQuantError
 from ..likelihood.problem import Saturation
 from ..likelihood.starts import Sweep
 from ..likelihood.task import Scale
-from .data import Table, least_squares, read_design, read_outcome, require_both
+from .data import Table, check_aligned, least_squares, read_design, read_outcome, require_both
 from .model import SIGMA, Derivatives, Evaluator, SelectionModel
 
 _LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
@@ -52,6 +52,7 @@ class Heckman(SelectionModel):
     _n_starts = (1, 1, 1)
 
     def __init__(self, y: Any, x: Any, z: Any) -> None:
+        check_aligned(y, x=x, z=z)
         y, seen = read_outcome(y)
         require_both(seen, np.ones(y.size))
         x, x_names = read_design(x, "x", seen)

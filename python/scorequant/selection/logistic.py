@@ -11,8 +11,10 @@ from scipy.special import expit, gammaln, log_expit
 
 from ..arguments import Floats
 from ..errors import ScoreQuantError
+from .binary import BinaryTable
 from .data import (
     Table,
+    check_aligned,
     check_rank,
     least_squares,
     read_design,
@@ -54,6 +56,7 @@ class LogisticSelection(SelectionModel):
     ) -> None:
         if family not in FAMILIES:
             raise ScoreQuantError(f"family is {family!r}; give one of {FAMILIES}")
+        check_aligned(y, x=x, z=z, weights=weights)
         y, seen = read_outcome(y)
         weights = read_weights(weights, y.size)
         require_both(seen, weights)
@@ -67,6 +70,10 @@ class LogisticSelection(SelectionModel):
         self._y, self._x, self._w = y[seen], x[seen], weights[seen]
         self._z = np.column_stack([z[seen], self._y])
         self._x0, self._z0, self._w0 = _merge_rows(x[unseen], z[unseen], weights[unseen])
+        self._binary = None
+        if family == "bernoulli":
+            seen_rows = _merge_rows(self._x, self._z, self._w)
+            self._binary = BinaryTable(*seen_rows, self._x0, self._z0, self._w0)
         self._constant = -float(self._w @ gammaln(self._y + 1)) if family == "poisson" else 0.0
         is_gaussian = family == "gaussian"
         self._name(
@@ -120,6 +127,8 @@ class LogisticSelection(SelectionModel):
         """
         table = Table(data)
         y, x = table.response_and_design(outcome, "outcome")
+        if y.notna().all(axis=None):  # a comparison turns a null into False, but it is missing
+            y[table.null_outcomes(outcome)] = np.nan
         left, z = table.evaluate(missingness, "missingness")
         if left is not None:
             raise ScoreQuantError(
@@ -131,6 +140,8 @@ class LogisticSelection(SelectionModel):
         return self.family == "bernoulli"
 
     def _evaluator(self, resolution: int) -> Evaluator[Any]:
+        if self._binary is not None:
+            return Evaluator(self._binary.terms, self._binary.derivatives)
         return Evaluator(partial(self._terms, resolution), self._derivatives)
 
     def _terms(self, resolution: int, p: Floats) -> tuple[float, Any]:
@@ -144,10 +155,6 @@ class LogisticSelection(SelectionModel):
             density = -0.5 * u * u - ln_sigma - 0.5 * math.log(2 * math.pi)
             variance = np.full(eta0.size, (psi * np.exp(ln_sigma)) ** 2)
             unseen = LogisticNormal(index0 + psi * eta0, variance, resolution)
-        elif self.family == "bernoulli":
-            density = log_expit((2 * y - 1) * eta)
-            logs = np.column_stack([log_expit(-eta0), log_expit(eta0)])
-            unseen = _Summed(np.array([[0.0, 1.0]]), logs, index0, psi)
         else:
             density = y * eta - np.exp(eta)
             if not eta0.max() < 30:
@@ -155,12 +162,6 @@ class LogisticSelection(SelectionModel):
             unseen = _Summed(*_poisson_window(eta0, index0, psi, resolution), index0, psi)
         value = w @ (density + log_expit(-index)) + self._w0 @ unseen.log + self._constant
         return float(value), (eta, index, eta0, unseen)
-
-    def _moments(self, eta: Floats) -> tuple[Floats, Floats]:
-        """The mean and the variance of a discrete outcome."""
-        if self.family == "poisson":
-            return np.exp(eta), np.exp(eta)
-        return expit(eta), expit(eta) * expit(-eta)
 
     def _derivatives(self, p: Floats, terms: Any) -> Derivatives:
         if terms is None:
@@ -197,11 +198,11 @@ class LogisticSelection(SelectionModel):
             direct += direct.T.copy()
             direct[s, s], direct[-1, -1] = 4 * psi**2 * by_v - 2 * weight @ residual**2, 2 * by_v
         else:  # they depend on the outcome's predictor, the missingness predictor and psi
-            (mean, spread), (mean0, spread0) = self._moments(eta), self._moments(eta0)
-            weight = w * spread
+            mean, mean0 = np.exp(eta), np.exp(eta0)
+            weight = w * mean
             gradient[out] = (w * (self._y - mean)) @ x
             first[0] -= mean0
-            second[0, 0] -= spread0
+            second[0, 0] -= mean0
             jacobians[0, :, out], jacobians[1, :, out.stop : -1], jacobians[2, :, -1] = (
                 self._x0,
                 self._z0,

@@ -315,11 +315,12 @@ class SelectionModel:
                 task.search.sweep = self._sweep
             result = job(replace(task, scales=self._scales))
             error = None if self._is_exact() else self._integration_error(task, resolution)
-            if error is None or error < INTEGRATION_TOLERANCE:
+            tolerance = max(INTEGRATION_TOLERANCE, 1e-14 * abs(result.loglik))  # or else rounding
+            if error is None or error < tolerance:
                 break
         fit = result if isinstance(result, LikelihoodFit) else result.fit
         problems = fit.problems
-        if error is not None and not error < INTEGRATION_TOLERANCE:
+        if error is not None and not error < tolerance:
             problems += (
                 f"The quadrature has an error of {error:.1g} even at its finest. "
                 "Keep the grid nearer to zero.",
