@@ -69,3 +69,12 @@ def test_refusals():
         sq.profile_bins(report_for(50), reference={"nu": 1})
     with pytest.raises(sq.ScoreQuantError, match="holds no bin yields"):
         sq.profile_bins([1, 2])
+
+
+@pytest.mark.parametrize("prior", [None, {1: 0.002}])
+def test_a_fitted_rule_is_profiled_in_one_call(prior):
+    scores = np.random.default_rng(0).normal(size=(4000, 2)) @ [[1.0, 0.5], [0.0, 1.0]]
+    criterion = sq.ProfiledDOptimality(0, prior=prior)
+    fit = sq.fit_quantizer(scores, n_bins=5, weights=np.full(4000, 250.0), criterion=criterion)
+    low, high = sq.profile_bins(fit, level=0.682689492).interval
+    assert (high - low) / 2 == pytest.approx(fit.train_report.sigma[0], rel=1e-4)

@@ -8,6 +8,7 @@ and out, so that neighbouring points of a profile share it.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,15 +29,19 @@ def ascend(
     guide: Solution | None = None,
     tolerance: float = TOLERANCE,
     recalibrate: bool = False,
-    effort: int = 4,
+    effort: float = 4,
+    known: Solution | None = None,
 ) -> Solution:
-    """Climb from the allowed point ``z``, with the curvature and multipliers of ``guide``."""
+    """Climb from the allowed point ``z``, with the curvature and multipliers of ``guide``.
+
+    An ascent that reaches the quadratic cap of the ``known`` maximum ends with a copy of that.
+    """
     if not z.size:
         multipliers = np.zeros(problem.is_equality.size)
         return Solution(problem.full(z), value, True, np.empty((0, 0)), multipliers, score=0.0)
     ascent = _Ascent(problem, z, value, guide, tolerance, recalibrate)
     try:
-        return ascent.run(effort * (40 + 3 * z.size))
+        return ascent.run(int(effort * (40 + 3 * z.size)), known)
     except np.linalg.LinAlgError:  # scales beyond the range of floating point
         return ascent.solution(False)
 
@@ -74,7 +79,7 @@ class _Ascent:
             and problem.surface.saturation.index in problem.free
         )
 
-    def run(self, max_steps: int) -> Solution:
+    def run(self, max_steps: int, known: Solution | None) -> Solution:
         problem = self.problem
         # Differences need the curvature to choose their steps, so a cold start measures that first.
         is_premature = self.is_cold and not problem.likelihood.has_gradient
@@ -108,6 +113,8 @@ class _Ascent:
                     return self.solution(step.gain < max(1e-7, 100 * noise))
                 must_measure = True
                 continue
+            if known is not None and self._is_on_cap(known):
+                return replace(known)
             self.n_steps += 1
             history.append(self.value)
             if len(history) > 25 and self.value - history[-25] < 10 * tolerance:
@@ -123,6 +130,14 @@ class _Ascent:
                 self.curvature = update_curvature(self.curvature, self.z - before, change)
             self.age += 1
         return self.solution(False)
+
+    def _is_on_cap(self, known: Solution) -> bool:
+        """Whether this is within two standard errors of a maximum, at the height it predicts."""
+        move = self.z - known.x[self.problem.free]
+        fall = (
+            0.5 * float(move @ known.curvature @ move) if known.curvature is not None else math.inf
+        )
+        return fall < 2 and abs(known.value - self.value - fall) < 0.1 * fall
 
     def _slope(self) -> Floats:
         return slope(self.problem, self.z, self.value, self.curvature, self.n_measured > 3)

@@ -100,6 +100,11 @@ class Curve:
         multipliers[: joint.multipliers.size] = joint.multipliers
         guide = replace(joint, curvature=curvature, multipliers=multipliers)
         sample = self._keep(self._solve(problem, value, [x], guide))
+        if x is joint.x and joint.converged and sample.height < joint.value - AGREEMENT:
+            # At the tip of a constraint the held problem has one point, which rounding can lose.
+            push = joint.push[kept] if joint.push.size else joint.push
+            sample.solution = replace(guide, push=push, information=None, examined=True)
+            sample.status, sample.heights = "ok", [joint.value]
         sample.is_climbed = True
         if joint.smooth and not joint.delicate and joint.curvature is not None:
             gradient = self.interest.gradient(self.problem, x)
@@ -109,12 +114,15 @@ class Curve:
                 sample.tangent[self.problem.free] = direction / (gradient @ direction)
         return sample
 
-    def at(self, value: float) -> Sample:
+    def at(self, value: float, floor: float = -math.inf) -> Sample:
         """The sample at ``value``, solved now if it is new."""
-        return self.find(value) or self.solve(value)
+        return self.find(value) or self.solve(value, floor)
 
-    def solve(self, value: float) -> Sample:
-        """Solve at ``value`` from the other samples, and keep the better of old and new."""
+    def solve(self, value: float, floor: float = -math.inf) -> Sample:
+        """Solve at ``value`` from the other samples, and keep the better of old and new.
+
+        An ascent that stalls below ``floor`` is not worth a rescue, and fails.
+        """
         problem = self.interest.held(self.problem, value)
         if math.isinf(value) or not self.interest.low <= value <= self.interest.high:
             nowhere = Solution(problem.template, -math.inf)
@@ -122,10 +130,10 @@ class Curve:
         nodes = self._nodes(value)
         starts = _extrapolate(nodes, value, self._straighten)
         guide = nodes[0].solution if nodes else Solution(problem.surface.start, -math.inf)
-        sample = self._keep(self._solve(problem, value, starts or [guide.x], guide))
-        if (
-            sample.solution.n_steps > 8 and self.saturation is None
-        ):  # perhaps on a new branch, which the neighbours should see
+        sample = self._keep(self._solve(problem, value, starts or [guide.x], guide, floor))
+        # A long climb may have led to a new branch, which the neighbours should see.
+        is_stiff = problem.is_saturated(sample.solution.x) and problem.is_saturated(guide.x)
+        if sample.solution.n_steps > 8 and self.saturation is None and not is_stiff:
             self._spread(sample)
         return sample
 
@@ -179,7 +187,8 @@ class Curve:
         sample.n_searched = max(n_starts, sample.n_searched)
         before = problem.likelihood.n_nonfinite
         starts = [*landmarks, *scatter(problem, sample.solution, count, self.search)]
-        found = climb_from(problem, starts, sample.solution, self.search)
+        is_routine = count == 1 and not landmarks  # the second start that every grid value gets
+        found = climb_from(problem, starts, sample.solution, self.search, warm=is_routine)
         improved = False
         for solution in sorted(found, key=lambda s: -s.value):
             is_better = solution.value > sample.height + margin(problem, solution)
@@ -210,7 +219,12 @@ class Curve:
         return nodes
 
     def _solve(
-        self, problem: Problem, value: float, starts: list[Floats], guide: Solution
+        self,
+        problem: Problem,
+        value: float,
+        starts: list[Floats],
+        guide: Solution,
+        floor: float = -math.inf,
     ) -> Sample:
         before, impossible = problem.likelihood.n_nonfinite, problem.likelihood.n_impossible
         status: Status = "infeasible"
@@ -225,7 +239,9 @@ class Curve:
                 if height > (best[1] if best else -math.inf):
                     best = z, height
         if best is not None:
-            solution = conclude(problem, ascend(problem, *best, guide), thorough=guide.delicate)
+            solution = ascend(problem, *best, guide, effort=4 if math.isinf(floor) else 2)
+            if solution.converged or solution.value > floor:
+                solution = conclude(problem, solution, thorough=guide.delicate)
             status = "ok" if solution.converged else "failed"
         n_nonfinite = problem.likelihood.n_nonfinite - before
         if status == "undefined" and problem.likelihood.n_impossible - impossible == n_nonfinite:

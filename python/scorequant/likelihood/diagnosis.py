@@ -224,7 +224,7 @@ def _flat_parameters(problem: Problem, solution: Solution, weak: list[Floats]) -
         start = problem.restore(z + step)
         if start is None or not math.isfinite(value := problem.value(start)):
             continue
-        other = ascend(problem, start, value, replace(solution, curvature=None), TIGHT)
+        other = ascend(problem, start, value, replace(solution, curvature=None), TIGHT, effort=0.5)
         moved = np.abs(other.x[problem.free] - z) / size
         if other.value > solution.value - margin(problem, solution) and moved.max() > 0.1:
             return tuple(int(i) for i in problem.free[moved > 0.01 * moved.max()])

@@ -138,7 +138,7 @@ def measure_curvature(
     """Minus the Hessian of the Lagrangian, and a positive definite version to step with."""
     noise = problem.noise(z, value)
     size, cap = max(noise**0.25 * math.sqrt(problem.surface.coarseness(value)), 5e-4), 1e-2
-    is_bent = problem.is_curved and bool(multipliers.any())
+    is_bent = bool(multipliers.any()) and problem.is_curved(z)
     exact = None
     if problem.likelihood.has_hessian and np.isfinite(hessian := problem.hessian(z)).all():
         exact = -hessian

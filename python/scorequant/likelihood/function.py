@@ -10,6 +10,8 @@ import numpy as np
 from ..errors import ScoreQuantError
 from .types import Floats, UserFunction
 
+Excuse = Callable[[Floats, Exception], bool]
+
 
 class LikelihoodError(ScoreQuantError):
     """A user's function raised, or the likelihood could not be maximised.
@@ -39,17 +41,17 @@ def call_user(
     x: Floats,
     names: Sequence[str],
     shape: tuple[int, ...] | None,
-    excused: Callable[[Floats], bool] = lambda _: False,
+    excused: Excuse | None = None,
 ) -> Floats:
     """Call ``function`` on a copy of ``x`` and check what it returns (any vector if no ``shape``).
 
-    An exception gives NaN where ``excused(x)`` holds, and so does overflow, which is how the
+    An exception gives NaN where ``excused`` holds, and so does overflow, which is how the
     ``math`` module returns infinity.
     """
     try:
         returned = function(x.copy())
     except Exception as error:
-        if isinstance(error, OverflowError) or excused(x):
+        if isinstance(error, OverflowError) or (excused is not None and excused(x, error)):
             return np.full(shape or (), np.nan)
         raise LikelihoodError.at(
             x,
@@ -58,6 +60,8 @@ def call_user(
             "If these values are not allowed, exclude them with bounds or constraints, "
             "or return -inf there.",
         ) from error
+    if shape == () and isinstance(returned, float):  # the usual case, and by far the most frequent
+        return returned  # type: ignore[return-value]
     result = np.asarray(returned)
     if result.dtype.kind not in "fiu" or (shape is not None and result.size != math.prod(shape)):
         wanted = f"shape {shape}" if shape else "real numbers" if shape is None else "one number"
@@ -75,10 +79,10 @@ class Likelihood:
         gradient: UserFunction | None,
         hessian: UserFunction | None,
         names: tuple[str, ...],
-        is_outside: Callable[[Floats], bool],
+        excuses: Excuse,
     ) -> None:
         self._loglik, self._gradient, self._hessian = loglik, gradient, hessian
-        self._is_outside = is_outside
+        self._excuses = excuses
         self.names = names
         self.has_gradient = gradient is not None
         self.has_hessian = hessian is not None
@@ -110,4 +114,5 @@ class Likelihood:
         self.calls[role] += 1
         if self.is_trusted:
             return function(x)  # type: ignore[no-any-return]
-        return call_user(function, role, x, self.names, shape, self._is_outside)
+        excuses = self._excuses if self.calls["loglik"] > 1 else None  # none holds for the start
+        return call_user(function, role, x, self.names, shape, excuses)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .diagnosis import runs_away
-from .function import call_user
+from .function import LikelihoodError, call_user
 from .problem import Problem, Solution
 from .space import Constraint
 from .types import Floats, UserFunction
@@ -63,6 +63,19 @@ class Derived:
             if sign := runs_away(near, nearer, value, span):
                 return sign * math.inf
         return value
+
+    def check(self, problem: Problem, x: Floats) -> None:
+        """Refuse a function that has no profile about the maximum ``x``."""
+        if not math.isfinite(value := self.of(x)):
+            remedy = "That is the maximum; give a function that is finite there."
+            raise LikelihoodError.at(x, self.names, f"interest is {value}", remedy)
+        z = x[problem.free]
+        moves = (size * problem.inward(z) for size in (1, -1, 30, -30, 1000, -1000))
+        if all(self.of(problem.full(problem.clip(z + move))) == value for move in moves):
+            remedy = "Give a continuous function of the free parameters."
+            raise LikelihoodError.at(
+                x, self.names, "interest is constant about the maximum", remedy
+            )
 
     def _target(self, value: float) -> Constraint:
         return Constraint(lambda x: np.array([self.of(x) - value]), np.array([True]), (self.name,))

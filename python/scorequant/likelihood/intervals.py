@@ -248,7 +248,12 @@ class ConfidenceSet:
                 )  # it was a poor solution: the caller goes round again
         if outer.status == "failed":
             return End(math.nan, "failed", inner)
-        value = outer.value if outer.value == bound else inner.value
+        if outer.value == bound:
+            value = bound
+        elif inner.value * outer.value <= 0:
+            value = 0.0
+        else:  # a function of the parameters meets its target only up to a tolerance
+            value = curve.interest.of(inner.solution.x)
         return End(value, "crossing" if outer.is_ok else "bound", inner, outer)
 
     def _interpolate(self, inner: Sample, outer: Sample, wanted: float) -> float:

@@ -89,8 +89,10 @@ class Maxima:
         check_derivatives(problem, z)
         for _ in range(10):
             solution = ascend(problem, z, value, tolerance=1e-6, recalibrate=True, effort=10)
-            z, value = solution.x[problem.free], solution.value
-            if value > 1e30 or not surface.is_stale(value):
+            gain, z, value = solution.value - value, solution.x[problem.free], solution.value
+            # A variance that falls by orders of magnitude changes the units more than the height.
+            has_narrowed = gain > 1 and _is_narrower(problem, solution)
+            if value > 1e30 or not (has_narrowed or surface.is_stale(value)):
                 break
             calibrate(problem, z, value)
         if solution.converged:
@@ -132,13 +134,10 @@ class Maxima:
 
     def _is_known(self, solution: Solution) -> bool:
         for known in self.found:
-            if (
-                -100 * AGREEMENT
-                < solution.value - known.value
-                <= max(margin(self.problem, one) for one in (known, solution))
-            ):
+            equal = max(margin(self.problem, one) for one in (known, solution))
+            if -max(100 * AGREEMENT, equal) < solution.value - known.value <= equal:
                 if known.information is None or known.curvature is None or known.delicate:
-                    if known.value - solution.value < AGREEMENT:
+                    if known.value - solution.value < max(AGREEMENT, equal):
                         return True
                     continue
                 move = (solution.x - known.x)[self.problem.free]
@@ -214,3 +213,9 @@ class Maxima:
         """Follow the ends of the sweep, if they promise to come within ``depth`` of the maximum."""
         if self.swept is not None:
             self.climb_peaks(self.swept, floor=self.best.value - depth)
+
+
+def _is_narrower(problem: Problem, solution: Solution) -> bool:
+    """Whether the likelihood has become far narrower than the units in some parameter."""
+    curvature = solution.curvature
+    return curvature is not None and bool((problem.unit**2 * curvature.diagonal() > 1e4).any())

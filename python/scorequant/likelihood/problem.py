@@ -16,6 +16,16 @@ from .types import Floats, Indices
 
 EPSILON = float(np.finfo(np.float64).eps)
 
+# Places on a line, uneven so that the steps of a staircase cannot fall evenly between them.
+LINE = np.array([1.0, 1.83, 2.71, 3.97, 4.79, 6.11, 7.0])
+_BEYOND_CUBIC = np.linalg.qr(np.vander(LINE, 4), mode="complete")[0][:, 4:]
+
+
+def roughness(values: Floats) -> float:
+    """The scatter about a cubic of values at `LINE`, which on a short line is all rounding."""
+    scatter = float(np.linalg.norm((values - values[0]) @ _BEYOND_CUBIC))
+    return scatter if math.isfinite(scatter) else 0.0
+
 
 @dataclass(frozen=True)
 class Saturation:
@@ -54,15 +64,8 @@ class Surface:
         # Far from home, terms often cancel, as in Student's t with a million degrees of freedom.
         octaves = np.where(is_far, np.frexp(x / self.home)[1], 0).tobytes()
         if octaves not in self.far_noise:
-            line = [x * (1 - 1e-9 * k**1.5 * is_far) for k in range(1, 8)]
-            values = [
-                self.likelihood.value(np.clip(p, self.space.low, self.space.high)) for p in line
-            ]
-            residuals = np.array(values) - values[0]
-            if np.isfinite(residuals).all():
-                places = np.arange(1, 8) ** 1.5
-                residuals -= np.polyval(np.polyfit(places, residuals, 2), places)
-            self.far_noise[octaves] = float(np.nan_to_num(2 * residuals.std()))
+            line = np.clip(x * (1 - 1e-8 * np.outer(LINE, is_far)), self.space.low, self.space.high)
+            self.far_noise[octaves] = roughness(np.array([self.likelihood.value(p) for p in line]))
         return max(noise, self.far_noise[octaves])
 
     def coarseness(self, value: float) -> float:
@@ -145,7 +148,7 @@ class Problem:
         self.is_equality = np.concatenate(
             [np.empty(0, dtype=bool), *(c.is_equality for c in self.constraints)]
         )
-        self.is_curved = any(c.matrix is None for c in self.constraints)
+        self._planes: dict[int, Floats] = {}  # the first Jacobian of each of the constraints
 
     @classmethod
     def joint(cls, surface: Surface) -> Problem:
@@ -206,35 +209,63 @@ class Problem:
         if not self.constraints:
             return np.empty(0)
         x = self.full(z)
-        return np.concatenate([c.values(x) for c in self.constraints])
+        rows = [c.values(x) for c in self.constraints]
+        return rows[0] if len(rows) == 1 else np.concatenate(rows)
 
     def jacobian(self, z: Floats) -> Floats:
-        blocks = [self.constraint_jacobian(c, z) for c in self.constraints]
-        return np.vstack(blocks) if blocks else np.empty((0, z.size))
+        blocks = [np.empty((0, z.size))]
+        for k, constraint in enumerate(self.constraints):
+            if (block := self._plane(k, z)) is None:
+                block = self.constraint_jacobian(constraint, z)
+                self._planes.setdefault(k, block)
+            blocks.append(block)
+        return np.concatenate(blocks)
 
-    def constraint_jacobian(self, constraint: Constraint, z: Floats) -> Floats:
+    def is_curved(self, z: Floats) -> bool:
+        return any(self._plane(k, z) is None for k in range(len(self.constraints)))
+
+    def _plane(self, k: int, z: Floats) -> Floats | None:
+        """The Jacobian of a constraint that is linear about ``z``, even if given as a function."""
+        constraint = self.constraints[k]
         if constraint.matrix is not None:
             return constraint.matrix[:, self.free]
-        x = self.full(z)
-        centre = constraint.values(x)
+        if (plane := self._planes.get(k)) is None or z.size < 4:
+            return None
+        step = self.clip(z + 1e-2 * self.inward(z)) - z
+        change = constraint.values(self.full(z + step)) - constraint.values(self.full(z))
+        is_linear = np.abs(change - plane @ step) <= 1e-8 * np.abs(plane) @ np.abs(step)
+        return plane if is_linear.all() else None
+
+    def inward(self, z: Floats) -> Floats:
+        """A direction that mixes all parameters and has room before the bounds."""
+        shares = 1 + np.sin(1.0 + np.arange(z.size)) / 2
+        signs = np.where(self.high - z < z - self.low, -1.0, 1.0)
+        return np.asarray(signs * shares * self.unit / math.sqrt(z.size), dtype=np.float64)
+
+    def constraint_jacobian(self, constraint: Constraint, z: Floats) -> Floats:
+        """Central differences, or one-sided ones beside a bound or a value that is not finite."""
         # Steps shrink with the values, for the sake of ratios and logarithms near zero.
-        steps = np.maximum(
-            np.clip(1e-5 * np.abs(z), 1e-7 * self.unit, 1e-3 * self.unit), 1e-11 * np.abs(z)
-        )
-        jacobian = np.empty((centre.size, z.size))
-        for k, i in enumerate(self.free):
-            sides = []
-            for end in (max(z[k] - steps[k], self.low[k]), min(z[k] + steps[k], self.high[k])):
-                x[i] = end
-                values = constraint.values(x)
-                sides.append((end, values) if np.isfinite(values).all() else (z[k], centre))
-            x[i] = z[k]
-            jacobian[:, k] = (sides[1][1] - sides[0][1]) / (sides[1][0] - sides[0][0])
-        return np.nan_to_num(jacobian)
+        size, unit, n = np.abs(z), self.unit, z.size
+        steps = np.maximum(np.minimum(1e-5 * size, 1e-3 * unit), 1e-7 * unit + 1e-11 * size)
+        ends = self.clip(np.array([z - steps, z + steps]))
+        points = np.empty((2 * n + 1, self.template.size))
+        points[:] = self.full(z)
+        points[np.arange(2 * n).reshape(2, n), self.free] = ends
+        values = np.array([constraint.values(x) for x in points])
+        centre, sides = values[-1], values[:-1].reshape(2, n, values.shape[1])
+        if not (is_finite := np.isfinite(sides).all(axis=2)).all():
+            ends, sides = (
+                np.where(is_finite, ends, z),
+                np.where(is_finite[..., None], sides, centre),
+            )
+        jacobian = (sides[1] - sides[0]).T / (ends[1] - ends[0])
+        return np.where(np.isfinite(jacobian), jacobian, 0.0)
 
     def limits(self, z: Floats) -> Limits:
         """The bounds and the linearised constraints, for a step from ``z``."""
         down, up = self.low - z, self.high - z
+        if not self.constraints:
+            return Limits(down, up, z[:0], np.empty((0, z.size)), self.is_equality)
         return Limits(down, up, self.slack(z), self.jacobian(z), self.is_equality)
 
     def violation(self, slack: Floats) -> Floats:
@@ -245,7 +276,8 @@ class Problem:
         z = self.clip(z)
         if not self.constraints:
             return z
-        violation = self.violation(self.slack(z))
+        slack = self.slack(z)
+        violation = self.violation(slack)
         if not violation.any():
             return z
         if not z.size:
@@ -253,26 +285,33 @@ class Problem:
         metric = np.diag(self.unit**-2.0)
         if curvature is not None:
             metric = curvature + np.diag(self.reach(z) ** -2.0)
-        n_short = 0
+        n_short, jacobian = 0, None
         for _ in range(60):
-            limits = self.limits(z)
+            is_fresh = jacobian is None
+            jacobian = self.jacobian(z) if jacobian is None else jacobian
             # Violations are measured in moves of the parameters, so a constraint's units cancel.
-            size = np.abs(limits.jacobian) @ (self.unit + 1e-3 * np.abs(z))
+            size = np.abs(jacobian) @ (self.unit + 1e-3 * np.abs(z))
             size[size == 0] = 1.0
-            distance = np.linalg.norm(violation / size)
+            distance = math.hypot(*violation / size)
             if distance < 1e-12:
                 return z
+            limits = Limits(self.low - z, self.high - z, slack, jacobian, self.is_equality)
             step = solve_step(np.zeros(z.size), metric, limits)
             if step is None or n_short > 2:
                 break
-            for length in 0.25 ** np.arange(10):
+            for length in (0.25**k for k in range(10 if is_fresh else 1)):
                 trial = self.clip(z + length * step.direction)
-                remaining = self.violation(self.slack(trial))
-                if np.linalg.norm(remaining / size) < (1 - 0.1 * length) * distance:
-                    z, violation, n_short = trial, remaining, n_short + (length < 0.05)
+                remaining = self.violation(there := self.slack(trial))
+                left = math.hypot(*remaining / size)
+                if left < (1 - 0.1 * length) * distance:
+                    z, slack, violation = trial, there, remaining
+                    n_short += length < 0.05
                     break
             else:
-                break
+                if is_fresh:
+                    break
+            if not left < 1e-3 * distance:  # else the Jacobian is still good for another step
+                jacobian = None
         return z if distance < 1e-10 else None
 
     def normals(self, z: Floats, multipliers: Floats, push: Floats) -> Floats:

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from .function import LikelihoodError
-from .problem import EPSILON, Problem
+from .problem import EPSILON, LINE, Problem, roughness
 from .types import Floats
 
 
@@ -65,32 +65,20 @@ def _unit(problem: Problem, z: Floats, value: float, k: int) -> float:
     return float(min(max(abs(z[k]), 1.0), (high - low) / 4))
 
 
-def _inward(problem: Problem, z: Floats) -> Floats:
-    """A direction that mixes all parameters and has room before the bounds."""
-    shares = 1 + np.sin(1.0 + np.arange(z.size)) / 2
-    signs = np.where(problem.high - z < z - problem.low, -1.0, 1.0)
-    return np.asarray(signs * shares * problem.unit / math.sqrt(z.size), dtype=np.float64)
-
-
 def measure_noise(problem: Problem, z: Floats, value: float) -> float:
-    """Fourth differences over a very short line hold nothing but rounding."""
-    direction = _inward(problem, z) * problem.surface.coarseness(value)
+    """The rounding error of the likelihood about ``z``."""
+    direction = problem.inward(z) * problem.surface.coarseness(value)
 
-    def roughness(length: float) -> float | None:
-        line = (problem.clip(z + k * length * direction) for k in range(1, 8))
-        values = np.array([problem.value(point) for point in line])
-        if not np.isfinite(values).all():
-            return 0.0
-        # Single precision can hide short moves altogether.
-        return (
-            float(np.median(np.abs(np.diff(values, 4)))) / 4 if np.unique(values).size > 4 else None
-        )
+    def over(length: float) -> float | None:
+        """None where rounding to a few digits hides most of the moves."""
+        values = np.array([problem.value(problem.clip(z + k * length * direction)) for k in LINE])
+        return roughness(values) if len(set(values)) > 4 or np.isinf(values).any() else None
 
-    noise = roughness(1e-4)
+    noise, exact = over(1e-4), 100 * EPSILON * max(abs(value), 10.0)
     if noise is None:
-        return roughness(1e-3) or roughness(1e-2) or 0.0
+        return over(1e-3) or over(1e-2) or 0.0
     for length in (1e-6, 1e-8, 1e-10):  # rounding stays as the line shrinks, while sharp bends go
-        finer = roughness(length) if noise > 100 * EPSILON * max(abs(value), 10.0) else None
+        finer = over(length) if noise > exact else None
         if finer is None or finer > noise / 30:
             break
         noise = finer
@@ -102,7 +90,7 @@ def check_derivatives(problem: Problem, z: Floats) -> None:
     likelihood = problem.likelihood
     if likelihood.is_trusted or not (likelihood.has_gradient or likelihood.has_hessian):
         return
-    direction = _inward(problem, z) * problem.surface.stretch
+    direction = problem.inward(z) * problem.surface.stretch
     centre = problem.clip(z + 0.1 * direction)  # starts often sit on a kink or a stationary point
     for role, given in (("gradient", likelihood.has_gradient), ("hessian", likelihood.has_hessian)):
         if not given or not _disagrees(problem, centre, direction, role):

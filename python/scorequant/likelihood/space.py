@@ -31,8 +31,14 @@ class Space:
     high: Floats
     constraints: tuple[Constraint, ...]
 
-    def is_outside(self, x: Floats) -> bool:
-        """Whether an inequality fails at ``x``, as it may during numerical differences."""
+    def excuses(self, x: Floats, error: Exception) -> bool:
+        """Whether a likelihood may fail at ``x``: on a bound, as log(0) does, or past a constraint.
+
+        Numerical differences can step just outside an active constraint.
+        """
+        is_on_bound = ((x == self.low) != (x == self.high)).any()
+        if is_on_bound and isinstance(error, ValueError | ArithmeticError):
+            return True
         return any(not np.all(c.values(x)[~c.is_equality] >= 0) for c in self.constraints)
 
 
@@ -55,10 +61,12 @@ def parse_bounds(bounds: Any, names: Sequence[str]) -> tuple[Floats, Floats]:
     if bounds is None:
         return low, high
     if hasattr(bounds, "lb"):
-        pairs = np.column_stack([bounds.lb, bounds.ub])
-        bounds = list(pairs) * (len(names) if len(pairs) == 1 else 1)
+        rows = np.column_stack([bounds.lb, bounds.ub])
+        bounds = list(rows) * (len(names) if len(rows) == 1 else 1)
     if not isinstance(bounds, Mapping):
-        bounds = dict(enumerate(bounds)) if isinstance(bounds, Iterable) else {}
+        pairs = list(bounds) if isinstance(bounds, Iterable) else []
+        is_one_pair = len(names) == 1 and len(pairs) == 2 and not np.iterable(pairs[0])
+        bounds = dict(enumerate([bounds] if is_one_pair else pairs))
         if len(bounds) != len(names):
             raise ScoreQuantError(
                 f"bounds has {len(bounds)} entries for {len(names)} parameters. "

@@ -96,17 +96,22 @@ def _axis_peaks(problem: Problem, z: Floats) -> list[Floats]:
 
 
 def climb_from(
-    problem: Problem, starts: Sequence[Floats], around: Solution, search: Search
+    problem: Problem, starts: Sequence[Floats], around: Solution, search: Search, warm: bool = False
 ) -> list[Solution]:
-    """Ascend from each start, to modest accuracy. One with no finite value nears ``around``."""
-    home, guide = around.tame[problem.free], replace(around, curvature=None)
+    """Ascend from each start, to modest accuracy. One with no finite value nears ``around``.
+
+    ``warm`` starts borrow the curvature of ``around``, which saves measuring their own.
+    """
+    is_regular = around.converged and around.smooth and not (around.delicate or around.diverging)
+    home, known = around.tame[problem.free], around if is_regular else None
+    guide = around if warm and is_regular else replace(around, curvature=None)
 
     def climb(start: Floats) -> Solution | None:
         with np.errstate(all="ignore"):
             for share in (1.0, 0.5, 0.2, 0.05):
                 z = problem.restore(home + share * (start[problem.free] - home))
                 if z is not None and math.isfinite(value := problem.value(z)):
-                    return ascend(problem, z, value, guide, AGREEMENT / 100, effort=1)
+                    return ascend(problem, z, value, guide, AGREEMENT / 100, effort=1, known=known)
         return None
 
     if search.n_threads == 1 or len(starts) < 2:

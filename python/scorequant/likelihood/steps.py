@@ -61,10 +61,18 @@ def solve_step(gradient: Floats, curvature: Floats, limits: Limits) -> Step | No
     if m == 0 and (direction >= limits.down).all() and (direction <= limits.up).all():
         return Step(direction, 0.5 * float(centre @ centre), limits.slack, np.zeros(n))
 
-    from scipy.optimize import nnls
-
     equal = limits.is_equality
     normals = limits.jacobian @ basis
+    if m and (onto := _project(centre, normals[equal], limits.slack[equal])) is not None:
+        point, direction = onto[0], basis @ onto[0]
+        is_allowed = (direction >= limits.down).all() and (direction <= limits.up).all()
+        if is_allowed and ((limits.slack + normals @ point >= 0) | equal).all():
+            multipliers = np.zeros(m)
+            multipliers[equal] = onto[1]
+            return Step(direction, float(point @ (centre - point / 2)), multipliers, np.zeros(n))
+
+    from scipy.optimize import nnls
+
     rows = np.vstack([basis, -basis, normals, -normals[equal]])
     room = np.concatenate([-limits.down, limits.up, limits.slack, -limits.slack[equal]])
     lengths = np.linalg.norm(rows, axis=1)
@@ -102,6 +110,20 @@ def solve_step(gradient: Floats, curvature: Floats, limits: Limits) -> Step | No
     multipliers[equal] -= duals[2 * n + m :]
     gain = gradient @ direction - 0.5 * direction @ curvature @ direction
     return Step(direction, float(gain), multipliers, push)
+
+
+def _project(centre: Floats, normals: Floats, slack: Floats) -> tuple[Floats, Floats] | None:
+    """The nearest point on the equalities and their multipliers, unless they nearly coincide."""
+    if not slack.size:
+        return centre, slack
+    gram = normals @ normals.T
+    factor = cholesky(gram)
+    if factor is None or (factor.diagonal() ** 2 < 1e-6 * gram.diagonal()).any():
+        return None
+    multipliers = lapack.dpotrs(factor, -slack - normals @ centre, lower=True)[0]
+    point = centre + multipliers @ normals
+    remainder = lapack.dpotrs(factor, -slack - normals @ point, lower=True)[0]  # of cancellation
+    return point + remainder @ normals, multipliers
 
 
 def split_directions(normals: Floats, basis: Floats) -> tuple[Floats, Floats]:

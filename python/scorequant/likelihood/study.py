@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from ..display import show
 from .curve import Curve, Sample
 from .describe import describe_fit, describe_point
-from .interest import Coordinate, Interest
+from .interest import Coordinate, Derived, Interest
 from .intervals import ConfidenceSet, End, Summit
 from .maxima import Maxima
 from .problem import Solution
@@ -34,6 +36,8 @@ class Study:
             scale,
             drop,
         )
+        if isinstance(interest, Derived):
+            interest.check(task.problem, maxima.best.tame)
         swept = maxima.swept
         self._is_swept = (
             swept is not None
@@ -138,6 +142,8 @@ class Study:
         """Follow the profile well past the interval, where it may rise again."""
         curve, summit, top = self.curve, self.summit, self.maxima.best.value
         low, high, origin = self.interest.low, self.interest.high, summit.sample.value
+        is_regular = self.maxima.best.information is not None
+        floor = top - 100 if is_regular else -math.inf
         start = self.interest.of(self.task.problem.surface.start)
         far = max(40 * summit.error, 2.5 * abs(origin), 2 * abs(origin - start))
         distances = np.geomspace(3 * summit.error, far, 8) if math.isfinite(far) else np.empty(0)
@@ -154,7 +160,7 @@ class Study:
                 )
                 if any(s.status == "failed" for s in passed):
                     break
-                n_void += not (sample := curve.at(value)).is_ok
+                n_void += not (sample := curve.at(value, floor)).is_ok
                 if sample.status == "failed" or sample.height > top + 1 or n_void > 3:
                     break
 
@@ -173,16 +179,17 @@ class Study:
                 if side * (inner.value - origin) > 0:  # of a further piece, show only the beginning
                     distance = 1.3 * abs(inner.value - origin)
                 limit = origin + side * max(distance, 20 * self.summit.unit)
+                if self._is_swept and (sweep := self.task.search.sweep):
+                    limit = side * max(side * limit, sweep.steps[-2])  # estimates move out to there
                 size = self.curve.saturation.size if self.curve.saturation else math.inf
                 limits.append(min(max(limit, -size), size))
             else:
                 limits.append(end.sample.value if end.kind == "failed" else end.value)
         low, high = limits
         if self.ends[0][0].kind == "crossing":
-            low -= widen * (min(limits[1], self.ends[0][1].value) - limits[0]) / 2
+            low = self._widened(low, -widen * (min(high, self.ends[0][1].value) - low) / 2)
         if self.ends[-1][1].kind == "crossing":
-            high += widen * (limits[1] - max(limits[0], self.ends[-1][0].value)) / 2
-        low, high = max(low, self.interest.low), min(high, self.interest.high)
+            high = self._widened(high, widen * (high - max(limits[0], self.ends[-1][0].value)) / 2)
         knots = np.asarray(self.scale.report([low, high]), dtype=np.float64)
         shares = np.array([0.0, 1.0])
         main = self._piece(_holding(self.ends, origin))
@@ -194,6 +201,19 @@ class Study:
             below = (near[0] - knots[0]) / (knots[1] - knots[0] - near[1] + near[0]) / 2
             knots, shares = np.insert(knots, 1, near), np.array([0, below, below + 0.5, 1])
         return np.interp(np.linspace(0, 1, count), shares, knots)
+
+    def _widened(self, end: float, distance: float) -> float:
+        """A value up to ``distance`` past an end, short of where the profile ceases to exist."""
+        limit = min(max(end + distance, self.interest.low), self.interest.high)
+        side = math.copysign(1.0, distance)
+        beyond = [s for s in self.curve.samples if side * (s.value - end) > 0][:: int(side)]
+        for sample in beyond:
+            if not sample.is_ok:
+                return end
+            if side * (sample.value - limit) >= 0:
+                return limit
+            end = sample.value
+        return limit
 
     def working(self, grid: Floats) -> Floats:
         """Reported values on the working scale; any outside it become -inf, never allowed."""
@@ -251,6 +271,19 @@ class Study:
             self._slices[key] = problem.value(z) if is_allowed else -math.inf
         return self._slices[key]
 
+    def _undefined_ends(self) -> tuple[str, ...]:
+        """NaN may mean the edge of the model or a numerical failure: only the user can tell."""
+        declared = (self.interest.low, self.interest.high)
+        return tuple(
+            f"The confidence set ends at {show(float(self.scale.report(end.value)))} only because "
+            "loglik is NaN beyond it. If the model ends there, say so with bounds; if not, make "
+            "loglik finite there."
+            for piece in self.ends
+            for end in piece
+            if end.kind == "bound" and end.value not in declared
+            if end.beyond is not None and end.beyond.status == "undefined"
+        )
+
     def result(self, grid: Floats, level: float) -> ProfileResult:
         task, best, values = self.task, self.maxima.best, self.working(grid)
         flat_range, ridge = self._flat_range()
@@ -264,6 +297,7 @@ class Study:
         is_nuisance = np.arange(best.x.size) != getattr(self.interest, "index", -1)
         path = np.array([point.parameters for point in points]).reshape(grid.size, best.x.size)
         main = self._piece(_holding(self.ends, self.interest.of(best.x)))
+        fit = describe_fit(task, self.maxima, names_ridge=flat_range is None)
         return ProfileResult(
             interest=self.scale.name,
             estimate=float(self.scale.report(self.interest.limit(task.problem, best))),
@@ -282,7 +316,7 @@ class Study:
             nuisance=path[:, is_nuisance],
             nuisance_names=tuple(task.names[i] for i in np.flatnonzero(is_nuisance)),
             points=points,
-            fit=describe_fit(task, self.maxima, names_ridge=flat_range is None),
+            fit=replace(fit, problems=fit.problems + self._undefined_ends()),
         )
 
 

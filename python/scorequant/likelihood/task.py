@@ -95,7 +95,7 @@ def read_task(
     low, high = parse_bounds(bounds, labels)
     x = np.clip(x, low, high)
     space = Space(low, high, parse_constraints(constraints, x, labels))
-    likelihood = Likelihood(loglik, gradient, hessian, labels, space.is_outside)
+    likelihood = Likelihood(loglik, gradient, hessian, labels, space.excuses)
     unit = np.minimum(np.where(x == 0, 0.01, 0.01 * np.abs(x)), (high - low) / 4)
     rng = np.random.default_rng(read_integer(seed, "seed", 0, 2**64 - 1))
     counts = (13, 5, 2)
