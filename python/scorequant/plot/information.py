@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def _point(result: Any) -> tuple[int, float, float]:
     """A result's number of bins, its retention and its ceiling as a retention, or NaN."""
-    report = report_of(getattr(result, "validation_report", result))
+    report = report_of(getattr(result, "validation_report", None) or result)
     ceiling = getattr(result, "ceiling", None)
     share = np.nan if ceiling is None else np.exp(ceiling - report.objective_unbinned)
     return report.n_bins, report.retention, share
