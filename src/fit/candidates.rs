@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-use super::line::{Line, tilted};
+use super::line::Line;
 use super::repair::{repair, settle};
 use super::{Events, Goal, Shape};
 use crate::cells::Cells;
@@ -57,23 +57,6 @@ pub fn feasible_intervals(
 ) -> Result<Option<Shape>> {
     let found = line.probe(&events.terms, bins, goal, &goal.basis.unbinned, runtime)?;
     Ok(found.map(|(places, ..)| line.shape(&places)))
-}
-
-/// Intervals of the efficient score, placed by the sums or by the smoother ones of the scores,
-/// with the bound on all rules that those sums imply.
-pub fn efficient_intervals(
-    events: &Events,
-    smooth: bool,
-    bins: usize,
-    goal: &Goal,
-    runtime: &Runtime,
-) -> Result<Option<(Shape, f64)>> {
-    let terms = events
-        .smooth
-        .as_ref()
-        .filter(|_| smooth)
-        .unwrap_or(&events.terms);
-    tilted(events, terms, bins, goal, runtime)
 }
 
 /// Nearest-cell rules for ever smaller ε, each descending from the one before.

@@ -196,7 +196,7 @@ impl Tilt {
         Self {
             anchor,
             bound: f64::INFINITY,
-            pace: 0.75,
+            pace: 0.6,
             steps: 0,
             stalls: 0,
         }

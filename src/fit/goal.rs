@@ -23,6 +23,15 @@ impl Goal<'_> {
         self.basis.model.interest.len()
     }
 
+    /// Whether the data outweigh the prior in far more nuisance directions than there are bins.
+    /// No cells can then measure them, and the prior has to.
+    pub fn is_crowded(&self, bins: usize) -> bool {
+        let (known, unbinned) = (self.basis.known_root().gram(), &self.basis.unbinned);
+        let nuisances =
+            (0..self.basis.layout.first_interest).filter(|&axis| unbinned.pivot(axis) > 0.0);
+        nuisances.map(|axis| 1.0 - known[axis][axis]).sum::<f64>() > 1.5 * bins as f64
+    }
+
     /// `None` if a yield is not positive.
     pub fn binned(&self, sums: &BinSums) -> Option<Binned> {
         Binned::new(self.basis, sums).ok()

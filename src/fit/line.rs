@@ -7,6 +7,7 @@ use super::{Events, Goal, Limits, Shape};
 use crate::error::Result;
 use crate::factor::Factor;
 use crate::kernels::{Column, Label, transform};
+use crate::matrix::{add_scaled, dot};
 use crate::report::BinSums;
 use crate::report::term::MOMENTS;
 use crate::runtime::Runtime;
@@ -123,7 +124,7 @@ impl<'a> Line<'a> {
         let mut run = [0.0; MOMENTS];
         let closes = |&place: &usize| {
             for &(_, row) in &self.sorted[last.min(place)..last.max(place)] {
-                crate::matrix::add_scaled(&mut run, 1.0, &self.events.totals_of(row as usize));
+                add_scaled(&mut run, 1.0, &self.events.totals_of(row as usize));
             }
             last = place;
             let full = limits.admit(&run);
@@ -257,19 +258,70 @@ pub fn sorted_set(mut places: Vec<usize>) -> Vec<usize> {
     places
 }
 
+/// Own derivatives can show that the scores are off by a linear map. If they do so beyond doubt,
+/// this turns `direction` to follow the regression of the derivatives on the scores.
+fn calibrate(direction: &mut [f64], events: &Events, smooth: &Rows, goal: &Goal) {
+    let (basis, along, rows) = (goal.basis, projection(direction), 0..events.len());
+    let (mut own, mut implied) = ([Column::default()], [Column::default()]);
+    let (mut residuals, mut total, mut moment) = (vec![], 0.0, vec![0.0; direction.len()]);
+    let blocks = events
+        .terms
+        .blocks(rows.clone())
+        .zip(smooth.blocks(rows.clone()));
+    for (((_, terms, _), (_, smooth, _)), (_, points, _)) in
+        blocks.zip(events.points.blocks(rows.clone()))
+    {
+        transform(&along, &terms[MOMENTS..], &mut own);
+        transform(&along, &smooth[MOMENTS..], &mut implied);
+        let residual = Column::from_fn(|lane| own[0][lane] - implied[0][lane]);
+        moment
+            .iter_mut()
+            .zip(points)
+            .for_each(|(sum, column)| *sum += dot(&residual.0, &column.0));
+        total += residual.total();
+        residuals.push(residual);
+    }
+    let whitened = basis
+        .unbinned
+        .inverse
+        .apply(&basis.layout.slope(total, &moment));
+    let fitted = basis
+        .layout
+        .on_rows(&projection(&whitened).matrix.times(&basis.unbinned.inverse));
+    let mut variance = 0.0;
+    for ((_, points, _), residual) in events.points.blocks(rows).zip(residuals) {
+        transform(&fitted, points, &mut own);
+        variance += Column::from_fn(|lane| (own[0][lane] * residual[lane]).powi(2)).total();
+    }
+    // Under right scores this ratio is about χ² with a degree of freedom for each column.
+    let freedom = direction.len() as f64;
+    if dot(&whitened, &whitened).powi(2) > variance * (freedom + 6.0 * (2.0 * freedom).sqrt()) {
+        add_scaled(direction, 1.0, &fitted.matrix[0]);
+    }
+}
+
 /// Intervals of the efficient score of one parameter, at the best regression met, with the lowest
-/// bound met.
-pub fn tilted(
+/// bound met. `smooth` places them by the scores alone, where there are own derivatives.
+pub fn efficient_intervals(
     events: &Events,
-    terms: &Rows,
+    smooth: bool,
     bins: usize,
     goal: &Goal,
     runtime: &Runtime,
 ) -> Result<Option<(Shape, f64)>> {
+    let terms = events
+        .smooth
+        .as_ref()
+        .filter(|_| smooth)
+        .unwrap_or(&events.terms);
     let (mut tilt, mut best) = (Tilt::new(goal.basis.unbinned.clone()), None);
     let mut best_value = f64::NEG_INFINITY;
     loop {
-        let line = Line::new(events, goal.metric(&tilt.anchor).matrix[0].to_vec(), bins);
+        let mut direction = goal.metric(&tilt.anchor).matrix[0].to_vec();
+        if let Some(implied) = events.smooth.as_ref().filter(|_| !smooth) {
+            calibrate(&mut direction, events, implied, goal);
+        }
+        let line = Line::new(events, direction, bins);
         let Some((places, sums, bound)) = line.probe(terms, bins, goal, &tilt.anchor, runtime)?
         else {
             break;

@@ -23,7 +23,7 @@ pub use draw::Draw;
 pub use events::Events;
 pub use floors::{Floors, Limits};
 pub use goal::Goal;
-pub use refine::{cut_grid, refine};
+pub use refine::{cut_grid, refine, turn_grid};
 pub use select::{Choice, Settings, choose};
 pub use shape::Shape;
 pub use totals::Totals;

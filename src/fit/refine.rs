@@ -72,7 +72,7 @@ pub fn cut_grid(
     goal: &Goal,
     settings: &Settings,
     runtime: &Runtime,
-) -> Result<(Shape, BinSums, super::Limits)> {
+) -> Result<(Shape, BinSums)> {
     let Shape::Intervals { direction, edges } = grid else {
         return Err(unmet(settings, 0));
     };
@@ -98,7 +98,6 @@ pub fn cut_grid(
                     edges,
                 },
                 small.joined(&cuts.at),
-                limits,
             ));
         }
     }
@@ -113,4 +112,40 @@ pub fn cut_grid(
             .is_some())
     };
     Err(unmet(settings, most_bins(bins, met)?))
+}
+
+/// For one parameter of interest: how far, in nats, these bins fall short of what they would keep
+/// if their direction were their own efficient score, and the grid turned to close that gap.
+///
+/// This is a Newton step on the tilted bound, whose curvature is about the unbinned information.
+pub fn turn_grid(grid: &Shape, sums: &BinSums, goal: &Goal) -> Option<(f64, Shape)> {
+    let (Shape::Intervals { direction, edges }, basis) = (grid, goal.basis) else {
+        return None;
+    };
+    let (layout, factor) = (&basis.layout, goal.binned(sums)?.factor);
+    let (first, information) = (layout.first_interest, factor.lower.transposed().gram());
+    let mut mixture: Vec<f64> = layout
+        .columns
+        .iter()
+        .map(|column| column.map_or(0.0, |column| direction[column]))
+        .collect();
+    if basis.model.fixed_total {
+        mixture[0] = -dot(&information[0], &mixture) / information[0][0];
+    }
+    let pull = information.apply(&mixture);
+    let gap = (dot(&mixture, &pull) / (mixture[first] * factor.pivot(first)).powi(2)).ln();
+    for axis in basis.unbinned.inverse.rows().take(first) {
+        crate::matrix::add_scaled(&mut mixture, -dot(axis, &pull), axis);
+    }
+    let mut direction = direction.clone();
+    layout
+        .named()
+        .for_each(|(parameter, column)| direction[column] = mixture[parameter]);
+    Some((
+        gap,
+        Shape::Intervals {
+            direction,
+            edges: edges.clone(),
+        },
+    ))
 }

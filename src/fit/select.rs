@@ -2,11 +2,9 @@
 
 use rayon::prelude::*;
 
-use super::candidates::{
-    Ladder, SECOND_SEARCH, efficient_intervals, feasible_intervals, generic_direction, soft_cells,
-};
+use super::candidates::{Ladder, SECOND_SEARCH, feasible_intervals, generic_direction, soft_cells};
 use super::folds::{Fold, Marks};
-use super::line::{self, Line, sorted_set};
+use super::line::{self, Line, efficient_intervals, sorted_set};
 use super::{Events, Floors, Goal, Limits, Shape};
 use crate::error::{Error, Result};
 use crate::exchange::Effort;
@@ -36,6 +34,8 @@ const NEAR_BOUND: f64 = 4e-3;
 const FAR_ABOVE_NOISE: f64 = 200.0;
 /// A rule that loses this much on new rows, in nats, may gain from a soft fit.
 const NOISY: f64 = 2e-3;
+/// Rows times bins times sums, up to which a soft fit is worth a try.
+const CHEAP_SOFT_FIT: usize = 3_000_000;
 /// Past this, a soft fit costs much and has little to add.
 const MOST_SOFT_BINS: usize = 64;
 /// The share of the floors that a fold, or a draw, must meet: its sums are only estimates.
@@ -58,6 +58,8 @@ pub struct Settings {
     /// Cut the one variable that the events lie along, and nothing else.
     pub along: bool,
     pub validate: bool,
+    /// Try only intervals of the efficient score, if there are any.
+    pub intervals_only: bool,
 }
 
 pub struct Candidate {
@@ -79,6 +81,8 @@ pub struct Choice {
     pub grid: Option<Shape>,
     pub candidates: Vec<Candidate>,
     pub chosen: usize,
+    /// Whether no cells could improve on intervals of the efficient score.
+    pub crowded: bool,
     /// For each fold that could be fitted: by how much the log retention flatters the rule.
     pub optimism: Vec<f64>,
 }
@@ -261,13 +265,16 @@ impl<'a> Contest<'a> {
             max_scans: 12,
         };
         let mut ladders = self.each(|events, goal| Ladder::new(events, bins, goal, runtime))?;
-        let rungs = if self.goal.basis.model.nuisance.is_empty() {
-            1
-        } else {
-            EPSILONS.len()
+        let rungs = match (
+            self.goal.basis.model.nuisance.is_empty(),
+            self.goal.is_crowded(bins),
+        ) {
+            (true, _) => &EPSILONS[..1],
+            (false, true) => &EPSILONS[EPSILONS.len() - 2..],
+            (false, false) => &EPSILONS[..],
         };
         let (mut bound, mut highest, mut falls) = (false, f64::NEG_INFINITY, 0);
-        for epsilon in EPSILONS.into_iter().take(rungs) {
+        for &epsilon in rungs {
             let clear =
                 |last: &Candidate| last.epsilon == 1.0 && last.noise.ratio > FAR_ABOVE_NOISE;
             if epsilon > SECOND_SEARCH && self.candidates.last().is_some_and(clear) {
@@ -277,7 +284,7 @@ impl<'a> Contest<'a> {
                 Some(ladder) => ladder.step(events, bins, goal, effort, runtime),
                 None => Ok(None),
             })?;
-            let name = if rungs == 1 {
+            let name = if rungs.len() == 1 {
                 "nearest cell".into()
             } else {
                 format!("nearest cell, epsilon {epsilon}")
@@ -358,13 +365,19 @@ impl<'a> Contest<'a> {
     fn fit_all(&mut self) -> Result<()> {
         let (Settings { bins, soft, .. }, runtime) = (self.settings, self.runtime);
         let (model, flat) = (&self.goal.basis.model, self.events.points.dimension() == 1);
-        let settled = (self.goal.interests() == 1 && self.intervals()?) || flat;
+        let near_bound = self.goal.interests() == 1 && self.intervals()?;
+        let found = !self.candidates.is_empty();
+        if found && self.settings.intervals_only {
+            return Ok(());
+        }
+        let crowded = self.goal.is_crowded(bins);
+        let settled = near_bound || flat || found && crowded;
         let bound = !settled && self.ladder()?;
-        if self
+        let blind = self
             .candidates
             .iter()
-            .all(|candidate| !candidate.noise.is_resolved())
-        {
+            .all(|candidate| !candidate.noise.is_resolved());
+        if self.candidates.is_empty() || blind && !crowded {
             // Floors too tight for any nearest-cell rule: work outwards from intervals.
             let fits = self.each(|events, goal| {
                 let line = Line::new(events, generic_direction(goal), bins);
@@ -383,12 +396,16 @@ impl<'a> Contest<'a> {
         let Some(start) = self.best(None) else {
             return Ok(());
         };
-        let unlike_exchange = bound || model.mc_uncertainty || self.events.is_signed();
+        let (interests, own_derivatives) = (self.goal.interests(), self.events.smooth.is_some());
+        let unlike_exchange =
+            own_derivatives || bound || model.mc_uncertainty || self.events.is_signed();
         // Soft boundaries also follow the noise of a small table less than hard ones do.
-        let interests = self.goal.interests();
         let noisy = self.candidates[start].risk(interests) > NOISY * interests as f64;
-        let open = self.events.smooth.is_some() || !settled && (unlike_exchange || noisy);
-        let helps = open && !flat && (2..=MOST_SOFT_BINS).contains(&bins);
+        let cheap = self.events.len() * bins * self.events.terms.dimension() <= CHEAP_SOFT_FIT;
+        let may_help = own_derivatives || !settled && (unlike_exchange || noisy);
+        let is_needed = interests > 1 && unlike_exchange;
+        let helps =
+            (cheap && may_help || is_needed) && !flat && (2..=MOST_SOFT_BINS).contains(&bins);
         if let Some(annealing) = soft {
             if self.soften(start, annealing)? {
                 self.candidates.drain(..self.candidates.len() - 1);
@@ -568,5 +585,6 @@ pub fn choose(
         optimism: contest.optimism(chosen),
         candidates: contest.candidates,
         chosen,
+        crowded: goal.is_crowded(bins),
     })
 }

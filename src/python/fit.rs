@@ -10,7 +10,7 @@ use super::run;
 use crate::error::Result;
 use crate::fit::{self, Choice, Draw, Events, Floors, Goal, Limits, Settings, Shape, Totals};
 use crate::matrix::{Affine, Matrix};
-use crate::report::{BinSums, Binned, Report};
+use crate::report::{BinSums, Binned, Report, SamplingNoise};
 use crate::rule::Rule;
 use crate::soft::Annealing;
 use crate::table::{Basis, Extent, Model, Moments};
@@ -170,6 +170,7 @@ impl<'py> FromPyObject<'_, 'py> for Settings {
             }),
             along: false,
             validate: true,
+            intervals_only: settings.getattr("intervals_only")?.extract()?,
         })
     }
 }
@@ -258,7 +259,7 @@ fn choice_record<'py>(
         "optimism" => choice.optimism,
         "method" => &chosen.name,
         "epsilon" => chosen.epsilon,
-        "noise_loss" => chosen.noise.loss,
+        "crowded" => choice.crowded,
         "hardening_gap" => chosen.hardening_gap,
         "candidates" => candidates,
     })
@@ -340,21 +341,42 @@ fn tally<'py>(
     matrices(py, &sums)
 }
 
-/// Whether some sums meet the floors, and their value for each parameter of interest.
+/// Whether some sums meet the floors and see the nuisances; then, for each parameter of interest,
+/// their value and their expected loss to noise in the regression.
 #[pyfunction]
-fn judge(frame: Frame, limits: Limits, epsilon: f64, sums: Matrix) -> Result<(bool, f64)> {
-    let (goal, sums) = (
-        Goal {
-            basis: &frame.basis()?,
-            limits,
-            epsilon,
-        },
-        BinSums(sums),
-    );
+fn judge(
+    frame: Frame,
+    limits: Limits,
+    epsilon: f64,
+    sums: Matrix,
+) -> Result<(bool, bool, f64, f64)> {
+    let (basis, sums) = (&frame.basis()?, BinSums(sums));
+    let goal = Goal {
+        basis,
+        limits,
+        epsilon,
+    };
+    let Some(binned) = goal.binned(&sums) else {
+        return Ok((false, false, f64::NEG_INFINITY, 0.0));
+    };
+    let noise = SamplingNoise::of(basis, &sums, &binned);
+    let value = goal.value_of(&binned.factor) / goal.interests() as f64;
     Ok((
         limits.admit_all(&sums),
-        goal.value(&sums) / goal.interests() as f64,
+        noise.is_resolved(),
+        value,
+        noise.loss.min(1e6).ln_1p(),
     ))
+}
+
+#[pyfunction]
+fn turn_grid(frame: Frame, grid: Shape, sums: Matrix) -> Result<Option<(f64, Shape)>> {
+    let goal = Goal {
+        basis: &frame.basis()?,
+        limits: Limits::default(),
+        epsilon: 0.0,
+    };
+    Ok(fit::turn_grid(&grid, &BinSums(sums), &goal))
 }
 
 #[pyfunction]
@@ -396,8 +418,8 @@ fn cut_grid<'py>(
     grid: Shape,
     small: Matrix,
     call: &Call<'py>,
-) -> PyResult<(Shape, Bound<'py, PyAny>, Limits)> {
-    let (shape, sums, limits) = run(py, call, |runtime| {
+) -> PyResult<(Shape, Bound<'py, PyAny>)> {
+    let (shape, sums) = run(py, call, |runtime| {
         let goal = Goal {
             basis: &frame.basis()?,
             limits,
@@ -405,7 +427,7 @@ fn cut_grid<'py>(
         };
         fit::cut_grid(&grid, &BinSums(small), &goal, &settings, runtime)
     })?;
-    Ok((shape, (&sums.0).into_pyobject(py)?.into_any(), limits))
+    Ok((shape, (&sums.0).into_pyobject(py)?.into_any()))
 }
 
 /// The rule with its bins in rising order, and the sums in that order.
@@ -529,6 +551,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(judge, module)?)?;
     module.add_function(wrap_pyfunction!(refine, module)?)?;
     module.add_function(wrap_pyfunction!(cut_grid, module)?)?;
+    module.add_function(wrap_pyfunction!(turn_grid, module)?)?;
     module.add_function(wrap_pyfunction!(finish, module)?)?;
     module.add_function(wrap_pyfunction!(measure, module)?)?;
     module.add_function(wrap_pyfunction!(assemble, module)?)?;

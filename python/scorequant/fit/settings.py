@@ -105,6 +105,7 @@ class Settings:
     starts: int
     soft: tuple[float, float, int] | None
     whole: bool = True
+    intervals_only: bool = False
 
 
 def read_settings(
