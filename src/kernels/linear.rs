@@ -54,7 +54,8 @@ pub fn absorb(root: &mut Matrix, blocks: &mut [Column]) {
                 sum[lane] = left[lane].mul_add(right[lane], sum[lane]);
             }
         }
-        sum.total()
+        // Seeing the total, the compiler would run the loop above two lanes at a time.
+        std::hint::black_box(sum).total()
     }
 
     let width = root.width();
