@@ -49,3 +49,12 @@ def test_rounding_under_large_weights_is_not_blamed_on_the_quadrature():
     result = heavy.profile(grid=21)
     assert result.estimate == pytest.approx(plain.fit()["psi"], abs=1e-5)
     assert not result.fit.problems
+
+
+def test_the_default_grid_resolves_an_interval_next_to_a_correlation_of_one():
+    a, b, error = np.random.default_rng(0).normal(size=(3, 60))
+    z = np.column_stack([np.ones(60), a, b])
+    y = np.where(a + b + error > 0, a + error, np.nan)
+    result = sq.selection.Heckman(y, z[:, :2], z).profile(grid=11)
+    assert result.estimate == 1
+    assert (result.profile >= result.threshold).sum() >= 6

@@ -191,6 +191,8 @@ class Study:
         if self.ends[-1][1].kind == "crossing":
             high = self._widened(high, widen * (high - max(limits[0], self.ends[-1][0].value)) / 2)
         knots = np.asarray(self.scale.report([low, high]), dtype=np.float64)
+        first, last = self.scale.report(limits)  # near a correlation of one, the scales differ much
+        knots = np.clip(knots, first - widen * (last - first), last + widen * (last - first))
         shares = np.array([0.0, 1.0])
         main = self._piece(_holding(self.ends, origin))
         near = np.clip(
