@@ -127,3 +127,22 @@ def test_an_end_that_nan_sets_is_pointed_out():
     )
     assert result.interval == pytest.approx((WALD[0], 1))
     assert "ends at 1 only because loglik is NaN" in str(result)
+
+
+@pytest.mark.parametrize("seed", [27, 59, 66])
+def test_a_branch_that_wins_at_only_a_few_grid_values(seed):
+    rng = np.random.default_rng(seed)
+    d = rng.integers(2, 5)
+    centres = rng.normal(size=(3, d)) * np.r_[1.5, [6] * (d - 1)]
+    roots = rng.normal(size=(3, d, d)) * 0.4 + np.eye(d)
+    precisions, heights = roots @ roots.transpose(0, 2, 1) + 0.1 * np.eye(d), rng.normal(size=3)
+
+    def bumps(p):
+        falls = np.einsum("ki,kij,kj->k", p - centres, precisions, p - centres) / 2
+        return np.logaddexp.reduce(heights - falls)
+
+    result = sq.profile_likelihood(bumps, centres[0] + 0.3, grid=np.linspace(-4, 4, 21))
+    slopes = np.linalg.inv(precisions)[:, 0]
+    for value, found in zip(result.grid, result.profile, strict=True):
+        crests = centres + slopes / slopes[:, :1] * (value - centres[:, :1])
+        assert found > max(map(bumps, crests)) - 1e-6

@@ -35,6 +35,7 @@ class Sample:
     n_searched: int = 1
     is_climbed: bool = False  # a joint maximisation has started or ended here
     tangent: Floats | None = None
+    rivals: list[Solution] = field(default_factory=list)  # lower branches that restarts ended on
 
     @property
     def height(self) -> float:
@@ -201,9 +202,18 @@ class Curve:
                 improved |= self._offer(sample, solution)
             sample.heights += [solution.value] if solution.converged else []
             self.n_fruitless = 0 if solution.converged else self.n_fruitless + 1
+            if solution.converged and _is_rival(sample, solution):
+                sample.rivals.append(solution)
         sample.n_nonfinite += problem.likelihood.n_nonfinite - before
         if improved:
             self._spread(sample)
+
+    def follow_rivals(self, samples: list[Sample]) -> None:
+        """Trace lower branches both ways along a grid, since they may win between restarts."""
+        for ordered in (samples, samples[::-1]):
+            for last, sample in itertools.pairwise(ordered):
+                if len(last.rivals) > len(sample.rivals):
+                    self.restart(sample, 1, [rival.x for rival in last.rivals])
 
     def _nodes(self, value: float) -> list[Sample]:
         """The nearest solved samples, thinned so that close pairs do not amplify their errors."""
@@ -306,6 +316,15 @@ class Curve:
                     break
                 sample.heights.append(sample.height)
                 at, last = at + side, sample
+
+
+def _is_rival(sample: Sample, solution: Solution) -> bool:
+    """Whether a solution is on a new branch, not far below a regular maximum."""
+    if sample.solution.delicate or sample.problem.is_saturated(solution.x, 0.3):
+        return False
+    heights = [sample.height, *(rival.value for rival in sample.rivals)]
+    is_new = all(abs(solution.value - height) > 100 * AGREEMENT for height in heights)
+    return is_new and len(heights) < 3 and 0 < sample.height - solution.value < 20
 
 
 def _extrapolate(

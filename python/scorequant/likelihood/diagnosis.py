@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .ascent import TIGHT, TOLERANCE, ascend
+from .ascent import TIGHT, ascend
 from .differences import measure_curvature, slope
 from .problem import Active, Problem, Saturation, Solution
 from .rescue import along_walls, direct_search
@@ -31,7 +31,7 @@ def margin(problem: Problem, solution: Solution) -> float:
 def conclude(problem: Problem, solution: Solution, thorough: bool = False) -> Solution:
     """Rescue an ascent that stalled, and examine one that was not plain sailing."""
     if not solution.converged and solution.blocked is not None:
-        solution = along_walls(problem, solution, TOLERANCE)
+        solution = along_walls(problem, solution)
     if (saturation := problem.surface.saturation) and solution.converged:
         if saturation.index not in problem.free:  # held, it leaves a problem that is merely stiff
             if problem.is_saturated(solution.x, 0.3) and solution.n_steps < 40:

@@ -16,7 +16,7 @@ from .types import Floats
 DIRECT_SEARCH_LIMIT = 8  # free parameters; beyond this a stalled simplex proves nothing
 
 
-def along_walls(problem: Problem, stuck: Solution, tolerance: float) -> Solution:
+def along_walls(problem: Problem, stuck: Solution) -> Solution:
     """Survey each wall that blocks the ascent, and go on with it as a linear constraint."""
     fenced, solution = problem, stuck
     for _ in range(problem.free.size + 2):
@@ -29,7 +29,9 @@ def along_walls(problem: Problem, stuck: Solution, tolerance: float) -> Solution
         start = fenced.restore(z)
         if start is None or not math.isfinite(value := fenced.value(start)):
             break
-        solution = ascend(fenced, start, value, None, tolerance)
+        before, solution = solution.value, ascend(fenced, start, value, effort=2)
+        if solution.value < before + 1e-7 and wall is None:
+            break
     if solution.value < stuck.value - 1e-7:
         return stuck
     declared, z = problem.is_equality.size, solution.x[problem.free]

@@ -102,6 +102,8 @@ class Study:
             if is_chosen or search.n_point == search.n_joint or self.curve.n_fruitless < 2:
                 self._restart(sample, n_starts if search.n_point > 1 else 1, is_chosen)
             update(share + (1 - share) * done / values.size)
+        if search.is_global:
+            self.curve.follow_rivals(samples)
 
     def settle(self) -> None:
         """Find the confidence set, going round again whenever that turns up something better."""
