@@ -9,7 +9,7 @@ export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 demo: .venv/group-demo $(EXTENSION)
 	$(BIN)/python examples/demo.py
 
-test: lint $(EXTENSION)
+test: lint docs $(EXTENSION)
 	cargo test --locked
 	$(BIN)/pytest -q
 

@@ -54,7 +54,11 @@ nav:
   - Reference:
       - figures.md
       - mathematics.md
+      - limits.md
+      - architecture.md
       - api.md
   - Benchmarks:
+      - benchmarks/index.md
+      - benchmarks/partition.md
       - benchmarks/certify.md
       - benchmarks/likelihood.md
