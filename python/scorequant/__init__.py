@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from . import selection as selection
     from .bound import EfficientScoreBound as EfficientScoreBound
     from .bound import efficient_score_bound as efficient_score_bound
+    from .certify import GeometryCertificate as GeometryCertificate
+    from .certify import PartitionCertificate as PartitionCertificate
     from .certify import certify_geometry as certify_geometry
     from .certify import certify_partition as certify_partition
     from .comparison import compare_binnings as compare_binnings
@@ -56,11 +58,13 @@ _MODULES = {
     "EdgesResult": "fit.edges",
     "EfficientScoreBound": "bound",
     "Floors": "fit.settings",
+    "GeometryCertificate": "certify",
     "GeometryReport": "partition",
     "InformationReport": "reports",
     "IntervalPartition": "intervals",
     "LikelihoodError": "likelihood",
     "LikelihoodFit": "likelihood",
+    "PartitionCertificate": "certify",
     "PartitionResult": "partition",
     "ProfileResult": "likelihood",
     "ProfiledDOptimality": "criteria",

@@ -211,6 +211,10 @@ def read_vector(values: Any, argument: str, n_rows: int | None = None) -> Floats
 
 def read_labels(labels: Any, argument: str, n_rows: int, n_bins: int = MAX_BINS) -> Labels:
     """Return one whole number from 0 to ``n_bins - 1`` for each row."""
+    if hasattr(labels, "summary"):
+        raise ScoreQuantError(
+            f"{argument} is a {type(labels).__name__}; pass its labels, or what predict_scores gives"
+        )
     ready = type(labels) is np.ndarray and labels.dtype.kind in "iu" and labels.shape == (n_rows,)
     values = labels if ready else read_vector(labels, argument, n_rows)
     fractional = not ready and (values != np.floor(values)).any()

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
+from decimal import Decimal
+from numbers import Rational
 from typing import Any
 
 import numpy as np
@@ -130,6 +132,11 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, Mapping):
         return {str(key): _plain(entry) for key, entry in value.items()}
+    if isinstance(value, Rational):
+        # Python refuses to print an integer of thousands of digits, but a Decimal has no limit.
+        return f"{Decimal(int(value.numerator))}/{Decimal(int(value.denominator))}".removesuffix(
+            "/1"
+        )
     if hasattr(value, "to_numpy"):
         return _plain(value.to_numpy())
     return [_plain(entry) for entry in value] if isinstance(value, Iterable) else str(value)

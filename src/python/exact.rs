@@ -81,7 +81,7 @@ fn certify_geometry<'py>(
         "cells",
         found.cells.into_iter().map(pairs).collect::<Vec<_>>(),
     )?;
-    fields.set_item("redundant_columns", found.redundant_columns)?;
+    fields.set_item("redundant", found.redundant_columns)?;
     fields.set_item("blind_columns", found.blind_columns)?;
     let best_move = found
         .best_move
@@ -131,7 +131,7 @@ fn certify_partition<'py>(
     fields.set_item("upper_bound", found.upper_bound.into_parts())?;
     fields.set_item("unbinned_value", found.unbinned_value.into_parts())?;
     fields.set_item("n_distinct_rows", found.n_distinct_rows)?;
-    fields.set_item("redundant_columns", found.redundant_columns)?;
+    fields.set_item("redundant", found.redundant_columns)?;
     Ok(fields)
 }
 

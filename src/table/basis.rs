@@ -155,10 +155,17 @@ impl Basis {
             size,
             by_parameter(&moments.root).rows().chain(prior_root.rows()),
         );
+        // Centring removes a column's mean, but not the rounding that came with it.
+        let centred = |column: usize| layout.units.centre[column].abs() * moments.root[0][0];
         let sizes: Vec<f64> = root
             .transposed()
             .rows()
-            .map(|column| dot(column, column).sqrt())
+            .zip(&layout.columns)
+            .map(|(entries, column)| {
+                dot(entries, entries)
+                    .sqrt()
+                    .max(column.map_or(0.0, centred))
+            })
             .collect();
         // With some room, so that a direction kept here is not lost once bins have weakened it.
         let mut unbinned = Factor::of_root(&root, &sizes, 5.0 * RANK_TOLERANCE);

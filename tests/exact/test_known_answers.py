@@ -69,7 +69,7 @@ def test_a_redundant_nuisance_changes_nothing_and_is_reported(extra):
     geometry = sq.certify_geometry(scores, best)
     assert text(best.labels) == "001222"
     for result in (best, geometry):
-        assert (result.value, result.redundant_columns) == (Fraction(270, 13), (2,))
+        assert (result.value, result.redundant) == (Fraction(270, 13), (2,))
         assert "Redundant nuisance: column 2" in repr(result)
     assert (geometry.metric[:2, :2] == sq.certify_geometry(Q, best).metric).all()
     assert not geometry.metric[2].any()
@@ -79,7 +79,7 @@ def test_a_constant_nuisance_is_a_free_normalisation():
     scores = np.array([1, 2, 4, 8, 9, 15])
     free = sq.certify_partition(np.column_stack([scores, [3] * 6]), n_bins=3, criterion=PROFILED)
     fixed = sq.certify_partition(scores, n_bins=3, criterion=sq.DOptimality(fixed_total=True))
-    assert free.redundant_columns == ()
+    assert free.redundant == ()
     assert free.value == fixed.value < sq.certify_partition(scores, n_bins=3).value
 
 
@@ -127,9 +127,9 @@ def test_one_huge_weight_hides_nothing():
 
 def test_an_empty_cell_is_reported():
     geometry = sq.certify_geometry([-1, 1], [0, 2])
-    assert (geometry.value, geometry.empty_cells) == (2, (1,))
+    assert (geometry.value, geometry.empty_bins) == (2, (1,))
     assert geometry.cell_score_means.tolist() == [[-1], [None], [1]]
-    assert "Empty cells: [1]" in repr(geometry)
+    assert "Empty bins: [1]" in repr(geometry)
 
 
 def test_labels_worth_nothing_still_get_their_best_move():

@@ -1,6 +1,7 @@
 """Small tables with known answers, each standing for a kind of fault."""
 
 import itertools
+import json
 import pickle
 from fractions import Fraction
 
@@ -110,6 +111,26 @@ def test_a_constant_nuisance_is_a_free_normalisation():
     )
     assert fit.report.redundant == () and fit.report.nuisances_resolved
     assert fit.objective == pytest.approx(conditioned.objective)
+
+
+def test_a_nuisance_that_is_constant_up_to_rounding_is_the_fixed_total():
+    x, weights = GAUSSIAN[:, 0], np.linspace(0.1, 1, 500)
+    labels = np.digitize(x, [-1, 0, 1])
+    alone = sq.information_report(
+        x, labels, weights=weights, criterion=sq.DOptimality(fixed_total=True)
+    )
+    scores = np.c_[x, 0.03 * x / x]
+    for derivatives in (None, weights[:, None] * scores):
+        sample = sq.ScoreSample(scores, weights, derivatives=derivatives)
+        criterion = sq.ProfiledDOptimality(0, fixed_total=True)
+        report = sq.information_report(sample, labels, criterion=criterion)
+        assert report.sigma == pytest.approx(alone.sigma)
+        assert report.redundant == (1,)
+
+
+def test_a_huge_fraction_becomes_json():
+    certificate = sq.certify_geometry([Fraction(1, 3**5000), 1], [0, 1])
+    assert len(json.loads(certificate.to_json())["value"]) > 9_000
 
 
 def test_too_few_bins_depends_on_centring_and_the_prior():

@@ -54,7 +54,7 @@ class Certificate(Result):
     criterion: Criterion
     names: Names | None
     interest: tuple[int, ...]
-    redundant_columns: tuple[int, ...]
+    redundant: tuple[int, ...]
 
     @property
     def objective(self) -> float:
@@ -80,10 +80,10 @@ class Certificate(Result):
         return ", ".join(column_title(self.names, column) for column in columns)
 
     def _redundancy(self) -> list[str]:
-        if not self.redundant_columns:
+        if not self.redundant:
             return []
         return [
-            f"Redundant nuisance: {self._titles(self.redundant_columns)} is zero or a combination "
+            f"Redundant nuisance: {self._titles(self.redundant)} is zero or a combination "
             "of other nuisances. The answer is the one without it, so you can drop it."
         ]
 
@@ -101,5 +101,5 @@ def shared_fields(found: dict[str, Any], table: ExactTable) -> dict[str, Any]:
         "criterion": table.model.criterion,
         "names": table.model.names,
         "interest": table.model.interest,
-        "redundant_columns": table.user_columns(found["redundant_columns"]),
+        "redundant": table.user_columns(found["redundant"]),
     }

@@ -65,9 +65,9 @@ class GeometryCertificate(Certificate):
         ``w q_aa (1/W_a + 1/W_b)``, and the largest excess of the first over the second.
     bound_certified
         Whether the labels are stable and no violation exceeds its bound.
-    cell_weights, cell_score_means, empty_cells
+    cell_weights, cell_score_means, empty_bins
         Each cell's weight and mean, and the cells without weight, whose means are ``None``.
-    redundant_columns, blind_columns
+    redundant, blind_columns
         Nuisance columns that add nothing to the others: on any row, or in these cells only.
     labels, criterion, names, interest
         The problem that was certified.
@@ -76,7 +76,7 @@ class GeometryCertificate(Certificate):
     exchange_stable: bool
     best_move: Move | None
     information: NDArray[Any]
-    empty_cells: tuple[int, ...]
+    empty_bins: tuple[int, ...]
     blind_columns: tuple[int, ...]
     metric: NDArray[Any] | None = None
     margins: Margins | None = None
@@ -115,9 +115,9 @@ class GeometryCertificate(Certificate):
                 f"These cells are exactly blind to {self._titles(self.blind_columns)}. The value "
                 "holds for these rows only; for new events, use fit_quantizer."
             )
-        if self.empty_cells:
+        if self.empty_bins:
             problems.append(
-                f"Empty cells: {list(self.empty_cells)}. They add nothing, and no move into them "
+                f"Empty bins: {list(self.empty_bins)}. They add nothing, and no move into them "
                 "was tried. Filling them cannot lower the value."
             )
         return Summary("Exact geometry", facts, problems)
@@ -192,7 +192,7 @@ def certify_geometry(
         exchange_stable=best_move is None,
         best_move=best_move,
         information=_symmetric(found["information"], table),
-        empty_cells=tuple(np.flatnonzero(shared["cell_weights"] == 0).tolist()),
+        empty_bins=tuple(np.flatnonzero(shared["cell_weights"] == 0).tolist()),
         blind_columns=table.user_columns(found["blind_columns"]),
         **(
             _placement(found, table, labels, shared["cell_score_means"])

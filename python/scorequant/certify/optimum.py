@@ -57,7 +57,7 @@ class PartitionCertificate(Certificate):
         Each cell's weight and mean, in NumPy arrays of `Fraction` objects.
     n_bins, n_distinct_rows
         The size of the problem. Only rows with weight count.
-    redundant_columns
+    redundant
         Nuisance columns that add nothing to the others.
     criterion, names, interest
         The problem that was certified.
