@@ -213,7 +213,7 @@ def read_labels(labels: Any, argument: str, n_rows: int, n_bins: int = MAX_BINS)
     """Return one whole number from 0 to ``n_bins - 1`` for each row."""
     if hasattr(labels, "summary"):
         raise ScoreQuantError(
-            f"{argument} is a {type(labels).__name__}; pass its labels, or what predict_scores gives"
+            f"{argument} is a {type(labels).__name__}; pass its labels or its predictions"
         )
     ready = type(labels) is np.ndarray and labels.dtype.kind in "iu" and labels.shape == (n_rows,)
     values = labels if ready else read_vector(labels, argument, n_rows)
