@@ -1,6 +1,6 @@
 """A fit to a table larger than the workers' memory, beside plain Dask sums of it.
 
-python benches/dask_table.py [rows]
+python benches/dask_table.py [rows] [generated]
 """
 
 import sys
@@ -20,16 +20,20 @@ CHUNK = 10**6
 MIXING = np.array([[1.0, 0.6, -0.3, 0.2], [0, 1.1, 0.4, 0], [0, 0, 0.9, 0.3], [0, 0, 0, 1]])
 
 
-def read_chunk(folder, block_id=None):
-    """Read one of a few files, so that the table needs little disk, and count the reads."""
+def count_read(folder, block_id):
     if block_id[0] == 0:
         with (folder / "reads").open("ab") as log:
             log.write(b".")
+
+
+def read_chunk(folder, block_id=None):
+    """Read one of a few files, so that the table needs little disk."""
+    count_read(folder, block_id)
     return np.load(folder / f"{block_id[0] % 8}.npy")
 
 
 def generate_chunk(folder, block_id=None):
-    read_chunk(folder, (0,)) if block_id[0] == 0 else None
+    count_read(folder, block_id)
     return np.random.default_rng(block_id[0]).standard_normal((CHUNK, 4)) @ MIXING
 
 
@@ -84,6 +88,6 @@ if __name__ == "__main__":
             "worker's peak",
             "retention",
         )
-        for source in (generate_chunk, read_chunk):
-            for size in (n_rows // 10, n_rows):
-                measure(client, folder, source, size)
+        source = generate_chunk if "generated" in sys.argv else read_chunk
+        for size in (n_rows // 10, n_rows):
+            measure(client, folder, source, size)

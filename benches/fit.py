@@ -126,7 +126,8 @@ def coverage():
             gaussian(n_rows, seed), np.where(rng.random(n_rows) < negative, -weights, weights)
         )
 
-    header("criterion", "rows", "K", "weights", "retention covered", "sigma covered")
+    titles = ("retention", "sigma", "retention, by `validation`", "sigma, by `validation`")
+    header("criterion", "rows", "K", "weights", *titles)
     kinds = {"equal": (0, 0), "lognormal": (0.7, 0), "10% negative": (0.3, 0.1)}
     cases = [(PROFILED, 400, 4, "equal"), (PROFILED, 2000, 6, "lognormal")]
     cases += [
@@ -140,14 +141,14 @@ def coverage():
             fit = sq.fit_quantizer(
                 sample(n_rows, seed, *kinds[kind]), n_bins=n_bins, criterion=criterion
             )
-            true, report = (
-                kept(population, fit.predict_scores(population), criterion),
-                fit.validation_report,
-            )
-            low, high = np.array([report.retention_interval, report.sigma_interval[0]]).T
-            covered.append(
-                (low <= (figures := [true.retention, true.sigma[0]])) & (figures <= high)
-            )
+            true = kept(population, fit.predict_scores(population), criterion)
+            other = sample(n_rows, 1000 + seed, *kinds[kind])
+            reports = fit.validation_report, kept(other, fit.predict_scores(other), criterion)
+            ends = [
+                end for one in reports for end in (one.retention_interval, one.sigma_interval[0])
+            ]
+            (low, high), figures = np.transpose(ends), [true.retention, true.sigma[0]] * 2
+            covered.append((low <= figures) & (figures <= high))
         shares = (f"{share:.1%}" for share in np.mean(covered, axis=0))
         row("D_s" if criterion else "D", f"{n_rows:,}", n_bins, kind, *shares)
 
@@ -186,7 +187,7 @@ def search():
     sys.path.append(str(SHARED.parent))
     import search_toy as toy
 
-    fresh = toy.simulate(10**6, 999)
+    fresh = toy.simulate(10**6, 1000)
     header("events", "`mc_uncertainty`", "K", "true sigma", "reported over true", "mean error")
     for n_events, limited, seeds in [(20_000, False, 3), (2000, True, 10)]:
         criterion = sq.ProfiledDOptimality(0, toy.PRIOR, mc_uncertainty=limited)

@@ -75,9 +75,11 @@ def _pack(names: Sequence[str], *parts: Any) -> dict[str, Any]:
 def _slices(part: Any, argument: str, lengths: tuple[int, ...]) -> list[Any]:
     """Cut a part as another is cut."""
     dask = require("dask", "dask")
-    if not is_lazy(part):
-        part = part if hasattr(part, "__getitem__") and hasattr(part, "shape") else np.asarray(part)
-    size = _counted(part).shape[0] if is_lazy(part) else np.shape(part)[0] if part.shape else 0
+    if is_lazy(part):
+        part = _counted(part)
+    elif not hasattr(part, "shape"):
+        part = np.asarray(part)
+    size = part.shape[0] if part.shape else 1
     if size != sum(lengths):
         raise ScoreQuantError(
             f"{argument} has {size:,} entries for {sum(lengths):,} rows; give one for each row"
@@ -85,7 +87,7 @@ def _slices(part: Any, argument: str, lengths: tuple[int, ...]) -> list[Any]:
     if not is_lazy(part):
         rows, ends = getattr(part, "iloc", part), list(accumulate(lengths, initial=0))
         return [dask.delayed(rows[a:b], traverse=False) for a, b in pairwise(ends)]
-    return _blocks(_counted(part).rechunk({0: lengths}))
+    return _blocks(part.rechunk({0: lengths}))
 
 
 def _blocks(array: Any) -> list[Any]:

@@ -129,7 +129,7 @@ def toy(shared):
     spec = importlib.util.spec_from_file_location("search_toy", shared / "search_toy.py")
     sys.modules["search_toy"] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    return module, module.simulate(1_000_000, 999)
+    return module, module.simulate(1_000_000, 1000)
 
 
 def fit_search(toy, n_events, n_bins, seed, mc_uncertainty):
@@ -202,3 +202,22 @@ def test_dozens_of_constrained_and_collinear_nuisances_need_few_bins(interest):
     true = kept(fit, fresh)
     assert true.retention > 0.6 and fit.validation_report.nuisances_resolved
     assert fit.validation_report.sigma == pytest.approx(true.sigma, rel=0.05)
+
+
+def test_all_rows_of_a_large_table_set_the_regression_on_many_nuisances():
+    scores = np.random.default_rng(0).standard_normal((400_000, 41), np.float32)
+    scores[:, 1:] = 0.05 * (scores[:, 1:] + 0.3 * scores[:, :1])
+    train, fresh = (sq.ScoreSample(half, np.full(len(half), 0.05)) for half in np.split(scores, 2))
+    criterion = sq.ProfiledDOptimality(0, dict.fromkeys(range(1, 41), 1.0))
+    fit = sq.fit_quantizer(train, n_bins=10, criterion=criterion)
+    # The draw alone is too noisy to get past 0.95.
+    assert kept(fit, fresh).retention > 0.96
+    assert fit.validation_report.retention == pytest.approx(0.97, abs=0.01)
+
+
+def test_a_large_table_corrects_scores_that_are_off_by_a_factor():
+    truth = np.random.default_rng(0).normal(size=(40_000, 2)) @ [[1, 0.8], [0, 0.6]] + [0, 1]
+    sample = sq.ScoreSample(truth * [0.3, 1], derivatives=truth)
+    fit = sq.fit_quantizer(sample, n_bins=16, criterion=PROFILED)
+    right = sq.fit_quantizer(truth, n_bins=16, criterion=PROFILED)
+    assert fit.validation_report.sigma == pytest.approx(right.validation_report.sigma, rel=0.02)

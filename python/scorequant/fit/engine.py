@@ -120,15 +120,20 @@ class Fitter:
         try_intervals = len(self.frame.model.interest) == 1 and settings.soft is None
         choice = self._choose(replace(settings, intervals_only=try_intervals))
         if try_intervals and choice["shape"][0]:
-            intervals, doubt = self._refine_intervals(choice, settings, _MAX_TURNS)
-            if doubt < _NEAR_BOUND or choice["crowded"]:
-                return intervals
-            rivals, choice = [intervals], self._choose(settings)
+            # Without a prior, what the draw cannot see is too faint to be worth a pass.
+            visible = judge(self.frame, choice, choice["sums"]).sees_nuisances
+            if visible or len(self.frame.model.prior_root):
+                intervals, doubt = self._refine_intervals(choice, settings, _MAX_TURNS)
+                if doubt < _NEAR_BOUND or choice["crowded"]:
+                    return intervals
+                rivals = [intervals]
+            choice = self._choose(settings)
         if not choice["shape"][0]:
             # Intervals can always meet the floors, so keep a pass for them.
             rivals += self._refine_cells(choice, _MAX_ROUNDS - (not rivals))
         if not rivals:
-            choice |= {"method": "intervals", "hardening_gap": None}
+            if not choice["shape"][0]:
+                choice |= {"method": "intervals", "hardening_gap": None}
             return self._refine_intervals(choice, settings, 1)[0]
         return max(rivals, key=self._standing)
 
@@ -202,7 +207,7 @@ def cross_validated(
     # Folds measure the loss to noise in the regression poorly, so they cannot rule out much of it.
     optimism = max(measured, (measured + expected) / 2, expected - 0.1, 0.0)
     # That is an average over samples, about which this one's own loss varies.
-    doubt = np.hypot(0.6 * optimism, expected) if len(gaps) > 1 else 10.0
+    doubt = np.hypot(0.7 * optimism, 1.4 * expected) if len(gaps) > 1 else 10.0
     widened = influence.copy()
     widened[1, 0] += doubt**2
     widened[1, 1:] += (doubt / 2) ** 2
