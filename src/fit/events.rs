@@ -4,9 +4,9 @@ use super::Shape;
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Label};
 use crate::report::term::{BACKGROUND, BACKGROUND_VARIANCE, MASS, MOMENTS, NOISE, VARIANCE};
-use crate::report::{BinSums, load_terms};
+use crate::report::{BinSums, load_points, load_terms};
 use crate::runtime::{Runtime, pieces};
-use crate::table::{Array, Rows, Sample, Units};
+use crate::table::{Rows, Sample, Units};
 
 pub struct Events {
     /// What rules read, with the size of each row's weight.
@@ -15,21 +15,6 @@ pub struct Events {
     pub terms: Rows,
     /// With own derivatives: the terms that the scores would give, which are less noisy.
     pub smooth: Option<Rows>,
-}
-
-/// Loads scores in working units, weightless rows included.
-pub fn load_points(
-    scores: &Array,
-    units: &Units,
-    rows: std::ops::Range<usize>,
-    block: &mut [Column],
-) {
-    scores.load(rows, block);
-    for ((column, scale), centre) in block.iter_mut().zip(&units.scales).zip(&units.centre) {
-        column
-            .iter_mut()
-            .for_each(|value| *value = *value * scale - centre);
-    }
 }
 
 impl Events {

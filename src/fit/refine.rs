@@ -12,8 +12,10 @@ use crate::runtime::Runtime;
 
 /// Proposals aim this far above the floors, since the draw only estimates the rows that move.
 const MARGINS: [f64; 3] = [1.003, 1.02, 1.12];
+/// A step that loses this much on the draw, in nats, is too long.
+const OVERSHOOT: f64 = 1e-3;
 
-/// Rules for the next pass to measure: steps towards the nearest-cell rule of `sums`, or, if
+/// Rules for the next pass to measure: a step towards the nearest-cell rule of `sums`, or, if
 /// those fall short of the floors, repairs with growing margins.
 pub fn refine(
     events: &Events,
@@ -23,40 +25,47 @@ pub fn refine(
     step: f64,
     runtime: &Runtime,
 ) -> Result<Vec<Shape>> {
-    let (forms, correction) = (shape.forms(), sums.clone().plus(-1.0, &events.tally(shape)));
-    let proposals: Vec<(Affine, f64)> =
-        match goal.nearest(sums).filter(|_| goal.limits.admit_all(sums)) {
-            Some(target) => {
-                let target = matched(target, &forms, events, shape);
-                [step, step / 4.0]
-                    .map(|step| (blend(&forms, &target, step), MARGINS[1]))
-                    .into()
-            }
-            None => MARGINS.map(|margin| (forms.clone(), margin)).into(),
+    let (forms, drawn) = (shape.forms(), events.tally(shape));
+    let correction = sums.clone().plus(-1.0, &drawn);
+    let repaired = |proposals: Vec<(Affine, f64)>| -> Result<Vec<Shape>> {
+        let repair = |(forms, margin)| {
+            repair(
+                events,
+                forms,
+                &goal.limits.scaled(margin),
+                Some(&correction),
+                runtime,
+            )
         };
-    let repaired = runtime.map(proposals, |(forms, margin)| {
-        repair(
-            events,
-            forms,
-            &goal.limits.scaled(margin),
-            Some(&correction),
-            runtime,
-        )
-    })?;
-    let repaired: Vec<Option<Affine>> = repaired.into_iter().collect::<Result<_>>()?;
-    Ok(repaired.into_iter().flatten().map(Shape::Cells).collect())
+        let found: Vec<_> = runtime
+            .map(proposals, repair)?
+            .into_iter()
+            .collect::<Result<_>>()?;
+        Ok(found.into_iter().flatten().map(Shape::Cells).collect())
+    };
+    let Some(target) = goal.nearest(sums).filter(|_| goal.limits.admit_all(sums)) else {
+        return repaired(MARGINS.map(|margin| (forms.clone(), margin)).into());
+    };
+    let target = matched(target, &forms, &drawn);
+    let steps = repaired(
+        [step, step / 4.0]
+            .map(|step| (blend(&forms, &target, step), MARGINS[1]))
+            .into(),
+    )?;
+    // The draw cannot tell what a step gains, but it can tell one that overshoots.
+    let least = goal.value(sums) - OVERSHOOT * goal.interests() as f64;
+    let is_safe = |shape: &Shape| goal.value(&events.tally(shape).merged(&correction)) > least;
+    Ok(steps.into_iter().find(is_safe).into_iter().collect())
 }
 
 /// `target` at the scale of `forms`. A rule is the same at any scale, but a blend is not.
-fn matched(target: Affine, forms: &Affine, events: &Events, shape: &Shape) -> Affine {
-    let sums = events.tally(shape);
+fn matched(mut target: Affine, forms: &Affine, sums: &BinSums) -> Affine {
     let size = |forms: &Affine| {
         (0..sums.bins())
             .map(|bin| dot(&forms.matrix[bin], sums.moment(bin)))
             .sum::<f64>()
     };
     let ratio = size(forms) / size(&target);
-    let mut target = target;
     if ratio.is_normal() && ratio > 0.0 {
         crate::matrix::scale(target.matrix.entries_mut(), ratio);
         crate::matrix::scale(&mut target.offset, ratio);

@@ -1,14 +1,11 @@
 //! A rule while it is being fitted. It reads rows in working units.
 
-use rayon::prelude::*;
-
-use super::events::load_points;
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Label, best_form, transform};
 use crate::matrix::{Affine, Matrix, add_scaled, scale};
 use crate::report::BinSums;
 use crate::rule::Rule;
-use crate::runtime::{CHUNK, Runtime, pieces};
+use crate::runtime::Runtime;
 use crate::table::{Rows, Sample, Units};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -113,19 +110,14 @@ impl Shape {
 
     /// Assigns the rows of a chunk and adds them up.
     pub fn tally(&self, sample: &Sample, units: &Units, runtime: &Runtime) -> Result<BinSums> {
-        let (mut labels, label) = (vec![0; sample.rows()], self.labeller());
-        runtime.map(
-            labels.par_chunks_mut(CHUNK).enumerate(),
-            |(chunk, labels)| {
-                let mut block = Column::zeros(sample.width());
-                let rows = pieces(chunk * CHUNK..chunk * CHUNK + labels.len(), BLOCK);
-                for (rows, labels) in rows.zip(labels.chunks_mut(BLOCK)) {
-                    load_points(&sample.scores, units, rows, &mut block);
-                    label(&block, labels);
-                }
-            },
-        )?;
-        BinSums::of(sample, units, &labels, self.bins(), runtime)
+        let label = self.labeller();
+        BinSums::assigned(
+            sample,
+            units,
+            |_, points, labels| label(points, labels),
+            self.bins(),
+            runtime,
+        )
     }
 
     /// The rule for the caller's rows, in the form that predicts fastest.

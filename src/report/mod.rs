@@ -6,7 +6,7 @@ mod sums;
 
 pub use binned::{Binned, variance_share};
 pub use noise::{RESOLVED_NUISANCES, SamplingNoise};
-pub use sums::{BinSums, load_terms, term};
+pub use sums::{BinSums, load_points, load_terms, term};
 
 use crate::error::Result;
 use crate::factor::Factor;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::Result;
-use crate::kernels::{BLOCK, Column, Label};
+use crate::kernels::{BLOCK, Column, Label, vectorized};
 use crate::matrix::{Matrix, add_scaled};
 use crate::runtime::{Runtime, pieces};
 use crate::table::{Array, Sample, Units};
@@ -42,27 +42,58 @@ pub fn load_derivatives(
     }
 }
 
+/// Loads scores in working units, weightless rows included.
+pub fn load_points(scores: &Array, units: &Units, rows: Range<usize>, block: &mut [Column]) {
+    scores.load(rows, block);
+    vectorized(
+        #[inline(always)]
+        || {
+            for ((column, &scale), &centre) in
+                block.iter_mut().zip(&units.scales).zip(&units.centre)
+            {
+                for lane in 0..BLOCK {
+                    column[lane] = column[lane] * scale - centre;
+                }
+            }
+        },
+    );
+}
+
 /// Loads what each row of a block adds to the sums of its bin. Spare lanes are arbitrary.
 pub fn load_terms(sample: &Sample, units: &Units, rows: Range<usize>, block: &mut [Column]) {
+    if sample.derivatives.is_none() {
+        load_points(&sample.scores, units, rows.clone(), &mut block[MOMENTS..]);
+    }
+    weigh_points(sample, units, rows, block);
+}
+
+/// Turns a block that has points in the place of the moments into terms.
+fn weigh_points(sample: &Sample, units: &Units, rows: Range<usize>, block: &mut [Column]) {
     let (totals, moments) = block.split_at_mut(MOMENTS);
-    let weights = if let Some(derivatives) = &sample.derivatives {
-        let weights = Column(
-            sample
-                .load_weights(rows.clone())
-                .map(|w| w * units.weight_scale),
-        );
+    let mut weights = sample.load_weights(rows.clone());
+    vectorized(
+        #[inline(always)]
+        || {
+            for lane in 0..BLOCK {
+                weights[lane] *= units.weight_scale;
+                totals[VARIANCE][lane] = weights[lane] * weights[lane];
+            }
+            (totals[COUNT], totals[MASS]) = (Column([1.0; BLOCK]), weights);
+            for column in moments.iter_mut() {
+                // A weightless row may lie past the range of floats in working units.
+                for lane in 0..BLOCK {
+                    column[lane] = if weights[lane] == 0.0 {
+                        0.0
+                    } else {
+                        column[lane] * weights[lane]
+                    };
+                }
+            }
+        },
+    );
+    if let Some(derivatives) = &sample.derivatives {
         load_derivatives(derivatives, units, rows.clone(), &weights, moments);
-        weights
-    } else {
-        let weights = units.load(sample, rows.clone(), moments);
-        for column in moments {
-            (0..BLOCK).for_each(|lane| column[lane] *= weights[lane]);
-        }
-        weights
-    };
-    totals[COUNT] = Column([1.0; BLOCK]);
-    totals[MASS] = weights;
-    totals[VARIANCE] = Column(weights.map(|weight| weight * weight));
+    }
     if let Some(mask) = sample.background {
         for (lane, &marked) in mask[rows].iter().enumerate() {
             totals[BACKGROUND][lane] = f64::from(marked) * weights[lane];
@@ -83,6 +114,20 @@ impl BinSums {
         bins: usize,
         runtime: &Runtime,
     ) -> Result<Self> {
+        let given = |rows: Range<usize>, _: &[Column], found: &mut [Label]| {
+            found.copy_from_slice(&labels[rows])
+        };
+        Self::assigned(sample, units, given, bins, runtime)
+    }
+
+    /// Assigns and adds up in one pass. `assign` labels some rows, given their points.
+    pub fn assigned(
+        sample: &Sample,
+        units: &Units,
+        assign: impl Fn(Range<usize>, &[Column], &mut [Label]) + Sync,
+        bins: usize,
+        runtime: &Runtime,
+    ) -> Result<Self> {
         let empty = || Self::empty(bins, sample.width());
         let first = if sample.background.is_some() {
             BACKGROUND
@@ -92,8 +137,11 @@ impl BinSums {
         let part = |chunk| {
             let (mut sums, mut block) = (empty(), Column::zeros(MOMENTS + sample.width()));
             for rows in pieces(chunk, BLOCK) {
-                load_terms(sample, units, rows.clone(), &mut block);
-                sums.add_block(first, &block, &labels[rows]);
+                let labels = &mut [0; BLOCK][..rows.len()];
+                load_points(&sample.scores, units, rows.clone(), &mut block[MOMENTS..]);
+                assign(rows.clone(), &block[MOMENTS..], labels);
+                weigh_points(sample, units, rows, &mut block);
+                sums.add_block(first, &block, labels);
             }
             (0..bins).for_each(|bin| sums.0[bin][NOISE] = sums.0[bin][VARIANCE]);
             sums
