@@ -45,7 +45,9 @@ nav:
   - Binning:
       - scores.md
       - rules.md
+      - rule-file.md
       - template-fits.md
+      - dask.md
       - partitions.md
       - certificates.md
   - Likelihoods:
@@ -60,5 +62,7 @@ nav:
   - Benchmarks:
       - benchmarks/index.md
       - benchmarks/partition.md
+      - benchmarks/fit.md
+      - benchmarks/dask.md
       - benchmarks/certify.md
       - benchmarks/likelihood.md

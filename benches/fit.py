@@ -188,7 +188,15 @@ def search():
     import search_toy as toy
 
     fresh = toy.simulate(10**6, 1000)
-    header("events", "`mc_uncertainty`", "K", "true sigma", "reported over true", "mean error")
+    header(
+        "events",
+        "`mc_uncertainty`",
+        "K",
+        "true sigma",
+        "transformation D",
+        "reported over true",
+        "mean error",
+    )
     for n_events, limited, seeds in [(20_000, False, 3), (2000, True, 10)]:
         criterion = sq.ProfiledDOptimality(0, toy.PRIOR, mc_uncertainty=limited)
         for n_bins in (4, 6, 10):
@@ -200,7 +208,17 @@ def search():
                 variance = limited * fit.train_report.yield_errors**2
                 true = toy.sigma_mu(fresh, fit.predict_scores(fresh.scores), variance)
                 ratio = fit.validation_report.sigma[0] / true
-                figures.append((true, ratio, abs(ratio - 1)))
+                edges = sq.compare_binnings(
+                    sample,
+                    fit.predict_scores(sample),
+                    classifier=events.classifier,
+                    criterion=criterion,
+                ).edges["transformation D"]
+                variance = limited * np.bincount(
+                    np.digitize(events.classifier, edges), events.weights**2
+                )
+                usual = toy.sigma_mu(fresh, np.digitize(fresh.classifier, edges), variance)
+                figures.append((true, usual, ratio, abs(ratio - 1)))
             row(
                 f"{n_events:,}",
                 limited,

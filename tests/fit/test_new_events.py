@@ -132,13 +132,17 @@ def toy(shared):
     return module, module.simulate(1_000_000, 1000)
 
 
+def as_sample(events):
+    return sq.ScoreSample(
+        events.scores, events.weights, derivatives=events.derivatives, background=events.process > 0
+    )
+
+
 def fit_search(toy, n_events, n_bins, seed, mc_uncertainty):
     """The sample, the fit, and the sigma that the fit gets on the true model."""
     module, fresh = toy
     events = module.simulate(n_events, seed)
-    sample = sq.ScoreSample(
-        events.scores, events.weights, derivatives=events.derivatives, background=events.process > 0
-    )
+    sample = as_sample(events)
     criterion = sq.ProfiledDOptimality(0, module.PRIOR, mc_uncertainty=mc_uncertainty)
     fit = sq.fit_quantizer(sample, n_bins=n_bins, criterion=criterion)
     variance = mc_uncertainty * np.bincount(fit.predict_scores(sample), events.weights**2)
@@ -158,11 +162,13 @@ def test_a_small_simulation_reports_the_sigma_that_it_gets(toy):
     (module, fresh), figures = toy, []
     for seed in range(10):
         events, fit, true = fit_search(toy, 2000, 6, seed, True)
-        # Transformation D: equal steps in the mean of the signal's and the background's shares.
-        order, signal = np.argsort(events.classifier), events.process == 0
-        shares = events.weights / np.where(signal, module.YIELDS[0], module.YIELDS[1:].sum()) / 2
-        steps = np.maximum.accumulate(np.cumsum(shares[order])).searchsorted(np.arange(1, 6) / 6)
-        edges = events.classifier[order][steps]
+        comparison = sq.compare_binnings(
+            as_sample(events),
+            fit.predict_scores(events.scores),
+            classifier=events.classifier,
+            criterion=fit.criterion,
+        )
+        edges = comparison.edges["transformation D"]
         variance = np.bincount(np.digitize(events.classifier, edges), events.weights**2)
         usual = module.sigma_mu(fresh, np.digitize(fresh.classifier, edges), variance)
         figures.append((true, usual, abs(fit.validation_report.sigma[0] / true - 1)))
