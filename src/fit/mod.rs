@@ -9,6 +9,7 @@ mod candidates;
 mod cuts;
 mod draw;
 mod events;
+mod feasible;
 mod floors;
 mod folds;
 mod goal;

@@ -1,8 +1,8 @@
 //! Bringing a rule from the draw to the whole table, whose sums a pass has just given.
 
 use super::cuts::{Cuts, Program};
+use super::feasible::{most_bins, unmet};
 use super::repair::repair;
-use super::select::{most_bins, unmet};
 use super::shape::blend;
 use super::{Events, Goal, Settings, Shape};
 use crate::error::Result;

@@ -5,6 +5,7 @@ mod allocator;
 mod convert;
 mod exact;
 mod fit;
+mod fit_state;
 mod partition;
 mod report;
 
