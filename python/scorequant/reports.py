@@ -208,11 +208,13 @@ def build_report(record: Mapping[str, Any], model: Model) -> InformationReport:
     factors = np.exp(np.minimum(record["log_errors"], 100)[:, None] * [-_NORMAL_95, _NORMAL_95])
     low, high = (retention * factors[0]).tolist()
     sigma = binned["sigmas"][interest]
+    with np.errstate(over="ignore"):
+        sigma_interval = sigma[:, None] * factors[1:]
     return InformationReport(
         retention=retention,
         retention_interval=(low, high if retention > 1 else min(high, 1.0)),
         sigma=sigma,
-        sigma_interval=sigma[:, None] * factors[1:],
+        sigma_interval=sigma_interval,
         sigma_unbinned=unbinned["sigmas"][interest],
         objective=binned["objective"],
         objective_unbinned=unbinned["objective"],

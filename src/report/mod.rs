@@ -79,7 +79,7 @@ impl Information {
             schur: schur_root.gram(),
             objective: factor.log_det_from(first) + layout.log_det_shift(),
             sigmas: (0..width)
-                .map(|column| deviations[column] * layout.root_scale(column))
+                .map(|column| deviations[column] * layout.root_scale(column).max(f64::MIN_POSITIVE))
                 .collect(),
             correlation: Matrix::from_fn(width, width, |row, column| {
                 covariance[parameter_of[row]][parameter_of[column]]

@@ -178,8 +178,8 @@ def test_a_scan_finds_the_fewest_bins_under_the_ceiling():
     scan = sq.scan_bins(SCORES, n_bins=range(2, 9), target=0.88, criterion=PROFILED)
     assert list(scan.refused) == [2] and scan.n_bins.tolist() == [3, 4, 5, 6, 7, 8]
     assert scan.fewest_bins == scan.n_bins[scan.retention >= 0.88][0] and 5 <= scan.fewest_bins <= 7
-    assert (scan.retention < scan.ceiling).all() and scan.retention[0] < 0.3
-    assert scan.ceiling[1] == pytest.approx(0.8825, abs=0.015)
+    assert (scan.retention < scan.retention_ceiling).all() and scan.retention[0] < 0.3
+    assert scan.retention_ceiling[1] == pytest.approx(0.8825, abs=0.015)
     alone = sq.fit_quantizer(SCORES, n_bins=6, criterion=PROFILED)
     assert scan.fits[6].to_json() == alone.to_json()
     assert scan.sigma[3] == alone.validation_report.sigma
@@ -188,7 +188,11 @@ def test_a_scan_finds_the_fewest_bins_under_the_ceiling():
 def test_a_scan_claims_no_ceiling_that_is_not_proved():
     weights = np.where(np.arange(1500) % 20, 1.0, -1.0)
     scan = sq.scan_bins(SCORES, weights=weights, n_bins=[4], target=0.99, criterion=PROFILED)
-    assert np.isnan(scan.ceiling).all() and scan.fewest_bins is None and "more bins" in repr(scan)
+    assert (
+        np.isnan(scan.retention_ceiling).all()
+        and scan.fewest_bins is None
+        and "more bins" in repr(scan)
+    )
 
 
 def test_many_bins():

@@ -54,7 +54,7 @@ def test_retention_lies_under_the_ceiling(ax):
 def test_retention_of_rules_is_the_held_out_one(ax):
     scan = sq.scan_bins(SAMPLE.scores, n_bins=[3, 4], criterion=CRITERION)
     kept, ceiling, _ = sq.plot.retention(scan, ax=ax).lines
-    assert ceiling.get_ydata().tolist() == scan.ceiling.tolist()
+    assert ceiling.get_ydata().tolist() == scan.retention_ceiling.tolist()
     again = sq.plot.retention(scan.fits.values(), ax=ax).lines[3]
     assert kept.get_ydata().tolist() == again.get_ydata().tolist() == scan.retention.tolist()
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _core
 from .._runtime import Call
-from ..arguments import Labels, read_n_bins
+from ..arguments import Floats, Labels, read_n_bins
 from ..criteria import Criterion, resolve
 from ..display import Result, Summary, show
 from ..errors import ScoreQuantError
@@ -96,6 +96,16 @@ class QuantizerResult(Result):
     def criterion(self) -> Criterion:
         """The criterion that the rule was fitted for."""
         return self.train_report.criterion
+
+    @property
+    def retention(self) -> float:
+        """The share of the information that the rule keeps on held-out events."""
+        return self.validation_report.retention
+
+    @property
+    def sigma(self) -> Floats:
+        """The uncertainty of each parameter of interest, from `validation_report`."""
+        return self.validation_report.sigma
 
     def predict_scores(
         self, data: Any, *, n_threads: int | None = None, progress: bool | None = None

@@ -28,7 +28,7 @@ class BinScan(Result):
         The numbers of bins for which there is a rule.
     retention, retention_interval, sigma
         From each fit's ``validation_report``, one row each.
-    ceiling
+    retention_ceiling
         A retention that no bins of these rows exceed. It is proved for one parameter of interest
         and rows in memory, without signed weights or own derivatives, and is NaN otherwise.
     target, fewest_bins
@@ -43,7 +43,7 @@ class BinScan(Result):
     retention: Floats
     retention_interval: Floats
     sigma: Floats
-    ceiling: Floats
+    retention_ceiling: Floats
     target: float
     fewest_bins: int | None
     fits: Mapping[int, QuantizerResult]
@@ -59,7 +59,7 @@ class BinScan(Result):
     def table(self) -> Mapping[str, Any]:
         low, high = self.retention_interval.T
         table = {"n_bins": self.n_bins, "retention": self.retention, "low": low, "high": high}
-        table["ceiling"] = self.ceiling
+        table["retention_ceiling"] = self.retention_ceiling
         report = next(iter(self.fits.values())).validation_report
         for column, sigma in zip(report.interest, self.sigma.T, strict=True):
             table[f"sigma({report.column_name(column)})"] = sigma
@@ -128,7 +128,7 @@ def scan_bins(
         retention=np.array([report.retention for report in reports.values()]),
         retention_interval=np.array([report.retention_interval for report in reports.values()]),
         sigma=np.array([report.sigma for report in reports.values()]),
-        ceiling=ceiling,
+        retention_ceiling=ceiling,
         target=target,
         fewest_bins=next((bins for bins in reports if reports[bins].retention >= target), None),
         fits=fits,

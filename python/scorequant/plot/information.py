@@ -37,7 +37,7 @@ def retention(sources: Any, *, label: str = "retention", ax: Axes | None = None)
         The curve's name in the legend, for drawing several on the same axes.
     """
     if hasattr(sources, "fits"):
-        counts, kept, ceilings = sources.n_bins, sources.retention, sources.ceiling
+        counts, kept, ceilings = sources.n_bins, sources.retention, sources.retention_ceiling
     elif isinstance(sources, Iterable) and (points := sorted(map(_point, sources))):
         counts, kept, ceilings = np.transpose(points)
     else:
