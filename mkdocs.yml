@@ -62,6 +62,7 @@ nav:
   - Benchmarks:
       - benchmarks/index.md
       - benchmarks/partition.md
+      - benchmarks/sweep.md
       - benchmarks/fit.md
       - benchmarks/dask.md
       - benchmarks/certify.md

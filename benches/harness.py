@@ -62,7 +62,7 @@ def run_peer(call, answer, cap, **arrays):
 
 def duration(seconds):
     """Seconds in a unit that suits them."""
-    return f"{seconds * 1e3:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
+    return f"{seconds * 1e3:.3g} ms" if seconds < 0.999 else f"{seconds:.3g} s"
 
 
 def header(*titles):
