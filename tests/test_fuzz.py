@@ -3,7 +3,7 @@ import pytest
 import fuzz
 
 # Seeds that once cycled, overflowed or lost every digit.
-REGRESSIONS = [21, 168, 229, 361, 1415, 1496, 1604, 1810, 2985]
+REGRESSIONS = [21, 168, 229, 361, 1415, 1496, 1604, 1810, 2985, 100856]
 
 
 @pytest.mark.parametrize("target", fuzz.TARGETS)

@@ -151,6 +151,8 @@ impl Program {
             .enumerate()
             .filter(|(_, (_, total))| hopeful(*total, found))
             .collect();
+        // Rounding can make every promising branch a dead end, so those are paid for too.
+        *budget = budget.saturating_sub(usize::from(options.is_empty()));
         options.sort_by(|left, right| right.1.1.total_cmp(&left.1.1));
         for (length, (cost, total)) in options {
             if *budget == 0 || !hopeful(total, found) {
