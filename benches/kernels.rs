@@ -5,10 +5,10 @@ use ndarray::Array2;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use scorequant::cells::Cells;
-use scorequant::exchange::{Budget, Criterion, Scan, descend, nearest};
-use scorequant::interval;
-use scorequant::matrix::Matrix;
+use scorequant::linalg::Matrix;
 use scorequant::runtime::Runtime;
+use scorequant::solvers::exchange::{Budget, Criterion, Scan, descend, nearest};
+use scorequant::solvers::intervals;
 use scorequant::table::{Array, Basis, Model, Sample, Table};
 
 const ROWS: usize = 100_000;
@@ -70,7 +70,7 @@ fn kernels(bench: &mut Bench) {
             timer.iter(|| descend(rows, labels.clone(), bins, &criterion, budget, runtime));
         });
         group.bench_function("interval program", |timer| {
-            timer.iter(|| interval::solve(&values, None, bins, &mut intervals, runtime));
+            timer.iter(|| intervals::solve(&values, None, bins, &mut intervals, runtime));
         });
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Label};
-use crate::matrix::{Matrix, add_scaled};
+use crate::linalg::{Matrix, add_scaled};
 use crate::runtime::Runtime;
 use crate::table::Rows;
 
@@ -85,7 +85,7 @@ impl Cells {
             .enumerate()
             .filter(|(_, mass)| **mass != 0.0)
         {
-            crate::matrix::scale(&mut means[cell], mass.recip());
+            crate::linalg::scale(&mut means[cell], mass.recip());
         }
         means
     }

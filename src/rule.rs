@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Forms, Label, Single, transform, vectorized};
-use crate::matrix::{Affine, Matrix, argmax, dot, squared_distance, unit_scale};
+use crate::linalg::{Affine, Matrix, argmax, dot, squared_distance, unit_scale};
 use crate::require;
 use crate::runtime::{CHUNK, Runtime, pieces};
 use crate::table::{Array, Units};
@@ -155,7 +155,7 @@ impl Rule {
             return Some(found);
         }
         let shrink = unit_scale(point.iter().fold(0.0, |size, value| value.abs().max(size)));
-        crate::matrix::scale(&mut point, shrink);
+        crate::linalg::scale(&mut point, shrink);
         let values = forms(&point).into_iter().zip(&self.forms.offset);
         Some(argmax(values.map(|(value, offset)| value + 0.5 * shrink * offset)) as Label)
     }

@@ -10,27 +10,33 @@ if TYPE_CHECKING:
     from . import plot as plot
     from . import scores as scores
     from . import selection as selection
-    from .bound import EfficientScoreBound as EfficientScoreBound
-    from .bound import efficient_score_bound as efficient_score_bound
+    from ._base.errors import ScoreQuantError as ScoreQuantError
+    from .binning.bound import EfficientScoreBound as EfficientScoreBound
+    from .binning.bound import efficient_score_bound as efficient_score_bound
+    from .binning.comparison import compare_binnings as compare_binnings
+    from .binning.edges import EdgesResult as EdgesResult
+    from .binning.edges import fit_edges as fit_edges
+    from .binning.intervals import IntervalPartition as IntervalPartition
+    from .binning.intervals import interval_partition as interval_partition
+    from .binning.partition import DExchangeConfig as DExchangeConfig
+    from .binning.partition import GeometryReport as GeometryReport
+    from .binning.partition import PartitionResult as PartitionResult
+    from .binning.partition import ProfiledGeometryReport as ProfiledGeometryReport
+    from .binning.partition import optimize_partition as optimize_partition
+    from .binning.profile import profile_bins as profile_bins
+    from .binning.rules import QuantizerResult as QuantizerResult
+    from .binning.rules import fit_quantizer as fit_quantizer
+    from .binning.scan import BinScan as BinScan
+    from .binning.scan import scan_bins as scan_bins
+    from .binning.settings import Floors as Floors
+    from .binning.settings import SoftVoronoiConfig as SoftVoronoiConfig
     from .certify import GeometryCertificate as GeometryCertificate
     from .certify import PartitionCertificate as PartitionCertificate
     from .certify import certify_geometry as certify_geometry
     from .certify import certify_partition as certify_partition
-    from .comparison import compare_binnings as compare_binnings
-    from .criteria import DOptimality as DOptimality
-    from .criteria import ProfiledDOptimality as ProfiledDOptimality
-    from .errors import ScoreQuantError as ScoreQuantError
-    from .fit.edges import EdgesResult as EdgesResult
-    from .fit.edges import fit_edges as fit_edges
-    from .fit.rules import QuantizerResult as QuantizerResult
-    from .fit.rules import fit_quantizer as fit_quantizer
-    from .fit.scan import BinScan as BinScan
-    from .fit.scan import scan_bins as scan_bins
-    from .fit.settings import Floors as Floors
-    from .fit.settings import SoftVoronoiConfig as SoftVoronoiConfig
-    from .inputs import ScoreSample as ScoreSample
-    from .intervals import IntervalPartition as IntervalPartition
-    from .intervals import interval_partition as interval_partition
+    from .data.criteria import DOptimality as DOptimality
+    from .data.criteria import ProfiledDOptimality as ProfiledDOptimality
+    from .data.sample import ScoreSample as ScoreSample
     from .likelihood import ContourResult as ContourResult
     from .likelihood import LikelihoodError as LikelihoodError
     from .likelihood import LikelihoodFit as LikelihoodFit
@@ -38,58 +44,52 @@ if TYPE_CHECKING:
     from .likelihood import fit_likelihood as fit_likelihood
     from .likelihood import profile_contour as profile_contour
     from .likelihood import profile_likelihood as profile_likelihood
-    from .likelihood.binned import profile_bins as profile_bins
-    from .partition import DExchangeConfig as DExchangeConfig
-    from .partition import GeometryReport as GeometryReport
-    from .partition import PartitionResult as PartitionResult
-    from .partition import ProfiledGeometryReport as ProfiledGeometryReport
-    from .partition import optimize_partition as optimize_partition
-    from .quantizer import Quantizer as Quantizer
-    from .reports import InformationReport as InformationReport
-    from .reports import information_report as information_report
+    from .report.information import InformationReport as InformationReport
+    from .report.information import information_report as information_report
+    from .rule.quantizer import Quantizer as Quantizer
 
 # Each public name and its module, loaded on first use so that importing the package stays quick.
 # A name that is its own module is a namespace.
 _MODULES = {
-    "BinScan": "fit.scan",
+    "BinScan": "binning.scan",
     "ContourResult": "likelihood",
-    "DExchangeConfig": "partition",
-    "DOptimality": "criteria",
-    "EdgesResult": "fit.edges",
-    "EfficientScoreBound": "bound",
-    "Floors": "fit.settings",
+    "DExchangeConfig": "binning.partition",
+    "DOptimality": "data.criteria",
+    "EdgesResult": "binning.edges",
+    "EfficientScoreBound": "binning.bound",
+    "Floors": "binning.settings",
     "GeometryCertificate": "certify",
-    "GeometryReport": "partition",
-    "InformationReport": "reports",
-    "IntervalPartition": "intervals",
+    "GeometryReport": "binning.partition",
+    "InformationReport": "report.information",
+    "IntervalPartition": "binning.intervals",
     "LikelihoodError": "likelihood",
     "LikelihoodFit": "likelihood",
     "PartitionCertificate": "certify",
-    "PartitionResult": "partition",
+    "PartitionResult": "binning.partition",
     "ProfileResult": "likelihood",
-    "ProfiledDOptimality": "criteria",
-    "ProfiledGeometryReport": "partition",
-    "Quantizer": "quantizer",
-    "QuantizerResult": "fit.rules",
-    "ScoreQuantError": "errors",
-    "ScoreSample": "inputs",
-    "SoftVoronoiConfig": "fit.settings",
+    "ProfiledDOptimality": "data.criteria",
+    "ProfiledGeometryReport": "binning.partition",
+    "Quantizer": "rule.quantizer",
+    "QuantizerResult": "binning.rules",
+    "ScoreQuantError": "_base.errors",
+    "ScoreSample": "data.sample",
+    "SoftVoronoiConfig": "binning.settings",
     "certify_geometry": "certify",
     "certify_partition": "certify",
-    "compare_binnings": "comparison",
-    "efficient_score_bound": "bound",
+    "compare_binnings": "binning.comparison",
+    "efficient_score_bound": "binning.bound",
     "export": "export",
-    "fit_edges": "fit.edges",
+    "fit_edges": "binning.edges",
     "fit_likelihood": "likelihood",
-    "fit_quantizer": "fit.rules",
-    "information_report": "reports",
-    "interval_partition": "intervals",
-    "optimize_partition": "partition",
+    "fit_quantizer": "binning.rules",
+    "information_report": "report.information",
+    "interval_partition": "binning.intervals",
+    "optimize_partition": "binning.partition",
     "plot": "plot",
-    "profile_bins": "likelihood.binned",
+    "profile_bins": "binning.profile",
     "profile_contour": "likelihood",
     "profile_likelihood": "likelihood",
-    "scan_bins": "fit.scan",
+    "scan_bins": "binning.scan",
     "scores": "scores",
     "selection": "selection",
 }

@@ -2,15 +2,15 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ._runtime import Call
-from .arguments import Floats, Labels
+from ._base.arguments import Floats, Labels
+from ._base.threads import Call
+from .binning.partition import DExchangeConfig
+from .binning.settings import Settings
 from .certify._table import ExactTable
-from .criteria import Model
-from .fit.passes import Frame, Shape, Totals
-from .fit.settings import Settings
-from .inputs import ScoreSample
-from .partition import DExchangeConfig
-from .quantizer import Quantizer
+from .data.criteria import Model
+from .data.sample import ScoreSample
+from .data.table import Frame, Shape, Totals
+from .rule.quantizer import Quantizer
 
 __version__: str
 RESOLVED_NUISANCES: float

@@ -4,15 +4,16 @@ use ndarray::Array2;
 
 use super::line::Line;
 use super::repair::{repair, settle};
-use super::{Events, Goal, Shape};
+use super::{Events, Shape};
 use crate::cells::Cells;
 use crate::error::{Error, Result};
-use crate::exchange::{Budget, Criterion, Effort, descend, nearest, search};
 use crate::kernels::Label;
-use crate::matrix::{Affine, Matrix, add_scaled, dot};
-use crate::report::term::MASS;
+use crate::linalg::{Affine, Matrix, add_scaled, dot};
+use crate::objective::Goal;
 use crate::runtime::Runtime;
-use crate::soft::{Annealing, anneal};
+use crate::solvers::exchange::{Budget, Criterion, Effort, descend, nearest, search};
+use crate::solvers::soft::{Annealing, anneal};
+use crate::sums::term::MASS;
 use crate::table::{Array, Basis, Model, Sample, Table};
 
 /// New events cannot tell a rule from one that a few more scans would give. The less the cells
@@ -84,7 +85,7 @@ impl Ladder {
             (0..width).for_each(|axis| scores[axis] = point[axis] + units.centre[axis]);
         }
         let net = events.total().0[0][MASS] / weights.iter().sum::<f64>();
-        crate::matrix::scale(&mut weights, net.max(1e-3));
+        crate::linalg::scale(&mut weights, net.max(1e-3));
         let prior = &goal.basis.model.prior_root;
         let model = Model {
             prior_root: Matrix::from_fn(prior.height(), width, |row, axis| {
@@ -142,7 +143,7 @@ impl Ladder {
         // The exchange's own working units scale its metric, which blending must not mix.
         let scale = self.basis.layout.units.weight_scale;
         let mut matrix = rule.forms.matrix.times(&rule.projection);
-        crate::matrix::scale(matrix.entries_mut(), scale);
+        crate::linalg::scale(matrix.entries_mut(), scale);
         let offset = matrix
             .rows()
             .zip(&rule.forms.offset)

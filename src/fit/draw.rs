@@ -3,7 +3,7 @@
 use super::Totals;
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, squared_norms, transform};
-use crate::matrix::{Affine, dot};
+use crate::linalg::{Affine, dot};
 use crate::runtime::{Runtime, pieces};
 use crate::table::{Basis, Sample};
 
@@ -54,7 +54,7 @@ impl Draw {
             } else {
                 0.0
             };
-            axes.for_each(|axis| crate::matrix::scale(&mut whitening.matrix[axis], normaliser));
+            axes.for_each(|axis| crate::linalg::scale(&mut whitening.matrix[axis], normaliser));
         }
         let derived: Vec<usize> = (basis.model.interest.iter().copied())
             .filter(|&column| totals.derivative_sizes[column] > 0.0)

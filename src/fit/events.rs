@@ -3,9 +3,9 @@
 use super::Shape;
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Label};
-use crate::report::term::{BACKGROUND, BACKGROUND_VARIANCE, MASS, MOMENTS, NOISE, VARIANCE};
-use crate::report::{BinSums, load_points, load_terms};
 use crate::runtime::{Runtime, pieces};
+use crate::sums::term::{BACKGROUND, BACKGROUND_VARIANCE, MASS, MOMENTS, NOISE, VARIANCE};
+use crate::sums::{BinSums, load_points, load_terms};
 use crate::table::{Rows, Sample, Units};
 
 pub struct Events {

@@ -2,8 +2,9 @@
 
 use super::candidates::feasible_intervals;
 use super::line::Line;
-use super::{Events, Goal, Limits, Settings};
+use super::{Events, Settings};
 use crate::error::{Error, Result};
+use crate::objective::{Goal, Limits};
 use crate::runtime::Runtime;
 use crate::table::Basis;
 

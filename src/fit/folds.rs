@@ -1,11 +1,12 @@
 //! Cross-validation: what a rule is worth on rows that had no part in its fit.
 
 use super::draw::lot;
-use super::{Events, Goal, Shape};
+use super::{Events, Shape};
 use crate::error::Result;
-use crate::matrix::dot;
-use crate::report::term::VARIANCE;
+use crate::linalg::dot;
+use crate::objective::Goal;
 use crate::runtime::Runtime;
+use crate::sums::term::VARIANCE;
 
 /// From this many rows on, fewer folds lose nothing.
 const MANY_ROWS: usize = 10_000;

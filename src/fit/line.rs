@@ -1,16 +1,17 @@
 //! Interval rules: rows sorted along one direction, gathered into small bins, and cut.
 
-use super::cuts::{Cuts, Program, Tilt};
 use super::events::sum_by;
 use super::shape::projection;
-use super::{Events, Goal, Limits, Shape};
+use super::{Events, Shape};
 use crate::error::Result;
-use crate::factor::Factor;
 use crate::kernels::{Column, Label, transform};
-use crate::matrix::{add_scaled, dot};
-use crate::report::BinSums;
-use crate::report::term::MOMENTS;
+use crate::linalg::Factor;
+use crate::linalg::{add_scaled, dot};
+use crate::objective::{Goal, Limits};
 use crate::runtime::Runtime;
+use crate::solvers::cuts::{Cuts, Program, Tilt};
+use crate::sums::BinSums;
+use crate::sums::term::MOMENTS;
 use crate::table::Rows;
 
 /// Values closer than this share of their size may be put in either order by rounding.

@@ -6,13 +6,10 @@
 //! rule to all rows.
 
 mod candidates;
-mod cuts;
 mod draw;
 mod events;
 mod feasible;
-mod floors;
 mod folds;
-mod goal;
 mod line;
 mod refine;
 mod repair;
@@ -22,8 +19,6 @@ mod totals;
 
 pub use draw::Draw;
 pub use events::Events;
-pub use floors::{Floors, Limits};
-pub use goal::Goal;
 pub use refine::{cut_grid, refine, turn_grid};
 pub use select::{Choice, Settings, choose};
 pub use shape::Shape;

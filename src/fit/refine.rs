@@ -1,14 +1,15 @@
 //! Bringing a rule from the draw to the whole table, whose sums a pass has just given.
 
-use super::cuts::{Cuts, Program};
 use super::feasible::{most_bins, unmet};
 use super::repair::repair;
 use super::shape::blend;
-use super::{Events, Goal, Settings, Shape};
+use super::{Events, Settings, Shape};
 use crate::error::Result;
-use crate::matrix::{Affine, dot};
-use crate::report::BinSums;
+use crate::linalg::{Affine, dot};
+use crate::objective::Goal;
 use crate::runtime::Runtime;
+use crate::solvers::cuts::{Cuts, Program};
+use crate::sums::BinSums;
 
 /// Proposals aim this far above the floors, since the draw only estimates the rows that move.
 const MARGINS: [f64; 3] = [1.003, 1.02, 1.12];
@@ -67,8 +68,8 @@ fn matched(mut target: Affine, forms: &Affine, sums: &BinSums) -> Affine {
     };
     let ratio = size(forms) / size(&target);
     if ratio.is_normal() && ratio > 0.0 {
-        crate::matrix::scale(target.matrix.entries_mut(), ratio);
-        crate::matrix::scale(&mut target.offset, ratio);
+        crate::linalg::scale(target.matrix.entries_mut(), ratio);
+        crate::linalg::scale(&mut target.offset, ratio);
     }
     target
 }
@@ -144,7 +145,7 @@ pub fn turn_grid(grid: &Shape, sums: &BinSums, goal: &Goal) -> Option<(f64, Shap
     let pull = information.apply(&mixture);
     let gap = (dot(&mixture, &pull) / (mixture[first] * factor.pivot(first)).powi(2)).ln();
     for axis in basis.unbinned.inverse.rows().take(first) {
-        crate::matrix::add_scaled(&mut mixture, -dot(axis, &pull), axis);
+        crate::linalg::add_scaled(&mut mixture, -dot(axis, &pull), axis);
     }
     let mut direction = direction.clone();
     layout

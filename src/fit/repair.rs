@@ -1,13 +1,14 @@
 //! Making cells meet the floors. A floor's multiplier adds to a cell's offset.
 
 use super::shape::{blend, projection};
-use super::{Events, Goal, Limits, Shape};
+use super::{Events, Shape};
 use crate::error::Result;
 use crate::kernels::{Column, Label, transform};
-use crate::matrix::{Affine, Matrix, add_scaled, dot};
-use crate::report::BinSums;
-use crate::report::term::MOMENTS;
+use crate::linalg::{Affine, Matrix, add_scaled, dot};
+use crate::objective::{Goal, Limits};
 use crate::runtime::Runtime;
+use crate::sums::BinSums;
+use crate::sums::term::MOMENTS;
 
 /// Cells take rows from each other, so each may have to be raised many times.
 const RAISES_PER_CELL: usize = 60;

@@ -6,15 +6,16 @@ use super::candidates::{Ladder, SECOND_SEARCH, feasible_intervals, generic_direc
 use super::feasible::{LENIENCY, feasible_limits};
 use super::folds::{Fold, Marks};
 use super::line::{self, Line, efficient_intervals, sorted_set};
-use super::{Events, Floors, Goal, Limits, Shape};
+use super::{Events, Shape};
 use crate::error::{Error, Result};
-use crate::exchange::Effort;
-use crate::matrix::argmax;
+use crate::linalg::argmax;
+use crate::objective::{Floors, Goal, Limits};
 use crate::partition::fewest_bins;
 use crate::report::SamplingNoise;
 use crate::require;
 use crate::runtime::Runtime;
-use crate::soft::Annealing;
+use crate::solvers::exchange::Effort;
+use crate::solvers::soft::Annealing;
 use crate::table::Basis;
 
 const EPSILONS: [f64; 10] = [

@@ -2,10 +2,10 @@
 
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Label, best_form, transform};
-use crate::matrix::{Affine, Matrix, add_scaled, scale};
-use crate::report::BinSums;
+use crate::linalg::{Affine, Matrix, add_scaled, scale};
 use crate::rule::Rule;
 use crate::runtime::Runtime;
+use crate::sums::BinSums;
 use crate::table::{Rows, Sample, Units};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,7 +1,7 @@
 //! What one pass learns of a chunk, before the units of the whole table are known.
 
 use crate::error::Result;
-use crate::matrix::Matrix;
+use crate::linalg::Matrix;
 use crate::runtime::Runtime;
 use crate::table::{Basis, Extent, Model, Moments, Sample, Units};
 
@@ -101,6 +101,6 @@ impl Totals {
 }
 
 fn added(mut total: Vec<f64>, part: &[f64]) -> Vec<f64> {
-    crate::matrix::add_scaled(&mut total, 1.0, part);
+    crate::linalg::add_scaled(&mut total, 1.0, part);
     total
 }

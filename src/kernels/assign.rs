@@ -3,7 +3,7 @@
 use pulp::{Simd, WithSimd};
 
 use super::{BLOCK, Column, LEVEL, Label};
-use crate::matrix::Affine;
+use crate::linalg::Affine;
 
 /// Vectors in flight: enough to hide latency, few enough to stay in registers.
 const GROUP: usize = 4;

@@ -1,7 +1,7 @@
 //! Linear algebra across the rows of a block.
 
 use super::{BLOCK, Column, vectorized};
-use crate::matrix::{Affine, Matrix};
+use crate::linalg::{Affine, Matrix};
 
 /// Maps every row of `input` into `output`.
 pub fn transform(map: &Affine, input: &[Column], output: &mut [Column]) {

@@ -4,7 +4,7 @@ use pulp::{Simd, WithSimd};
 
 use super::single::{Leaders, Single, SingleForms, squared_lengths};
 use super::{BLOCK, Column, LEVEL, Label, best_form};
-use crate::matrix::Affine;
+use crate::linalg::Affine;
 
 pub struct Forms<'a> {
     exact: &'a Affine,

@@ -8,7 +8,7 @@ use pulp::{Simd, WithSimd};
 
 use super::single::{Leaders, Single, SingleForms, squared_lengths};
 use super::{BLOCK, Column, DOMINANT, LEVEL, Label};
-use crate::matrix::{Matrix, dot};
+use crate::linalg::{Matrix, dot};
 
 /// Rows lighter than this share of every cell have α and β close enough to skip them.
 const LIGHT: f64 = 1e-3;

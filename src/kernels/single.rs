@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use pulp::Simd;
 
 use super::{BLOCK, Column};
-use crate::matrix::{Matrix, dot};
+use crate::linalg::{Matrix, dot};
 
 /// One column of a block.
 #[derive(Clone, Copy, Default)]

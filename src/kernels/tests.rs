@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use super::assign::BestForm;
 use super::screen::Screen;
 use super::*;
-use crate::matrix::{Affine, Matrix, argmax, dot, squared_distance};
+use crate::linalg::{Affine, Matrix, argmax, dot, squared_distance};
 
 fn matrix(height: usize, width: usize) -> impl Strategy<Value = Matrix> {
     prop::collection::vec(prop::collection::vec(-1.0..1.0, width), height)
@@ -44,7 +44,7 @@ proptest! {
     fn single_precision_never_changes_a_label((rows, mut matrix) in rows_and_cells(), gap in -12..0, size in -30..30) {
         let twin: Vec<f64> = matrix[0].iter().map(|slope| slope + 10f64.powi(gap)).collect();
         matrix.push(&twin);
-        crate::matrix::scale(matrix.entries_mut(), 10f64.powi(size));
+        crate::linalg::scale(matrix.entries_mut(), 10f64.powi(size));
         let exact = crate::rule::nearest_forms(matrix);
         let (mut expected, mut found) = ([0; BLOCK], [0; BLOCK]);
         best_form(&exact, &block(&rows), &mut expected);

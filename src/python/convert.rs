@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use crate::error::Result;
 use crate::kernels::Label;
-use crate::matrix::{Affine, Matrix};
+use crate::linalg::{Affine, Matrix};
 use crate::require;
 use crate::rule::Rule;
 use crate::runtime::{CHUNK, Runtime};

@@ -7,10 +7,13 @@ use super::convert::{Record, SampleArgument, narrow_labels, record, rule_record}
 use super::report::report_record;
 use super::run;
 use crate::error::Result;
-use crate::fit::{self, Choice, Draw, Events, Goal, Limits, Settings, Shape, Totals};
-use crate::matrix::Matrix;
-use crate::report::{BinSums, Binned, Report, SamplingNoise};
+use crate::fit::{self, Choice, Draw, Events, Settings, Shape, Totals};
+use crate::linalg::Matrix;
+use crate::objective::Binned;
+use crate::objective::{Goal, Limits};
+use crate::report::{Report, SamplingNoise};
 use crate::rule::Rule;
+use crate::sums::BinSums;
 use crate::table::{Basis, Model};
 
 type Call<'py> = Bound<'py, PyAny>;
@@ -366,10 +369,14 @@ fn ceilings(
     run(py, call, |runtime| {
         let basis = Basis::of(&sample, &model, runtime)?;
         let table = crate::table::Table::new(&sample, &basis, runtime)?;
-        let criterion = crate::exchange::Criterion::new(&table, 0.0);
+        let criterion = crate::solvers::exchange::Criterion::new(&table, 0.0);
         let ceiling = |&bins: &usize| {
-            let found =
-                crate::tilt::tilted(&table.rows, &criterion, bins.min(table.rows.len()), runtime)?;
+            let found = crate::solvers::ceiling::tilted(
+                &table.rows,
+                &criterion,
+                bins.min(table.rows.len()),
+                runtime,
+            )?;
             Ok((crate::partition::rounded_outward(found.ceiling, &basis)
                 - basis.unbinned_objective())
             .exp()
@@ -382,7 +389,7 @@ fn ceilings(
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(totals, module)?)?;
     module.add_function(wrap_pyfunction!(merge_totals, module)?)?;
-    module.add("MASS", crate::report::term::MASS)?;
+    module.add("MASS", crate::sums::term::MASS)?;
     module.add_function(wrap_pyfunction!(check_frame, module)?)?;
     module.add_function(wrap_pyfunction!(draw, module)?)?;
     module.add_function(wrap_pyfunction!(choose, module)?)?;

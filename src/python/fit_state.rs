@@ -3,9 +3,10 @@
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-use crate::fit::{Floors, Limits, Settings, Shape, Totals};
-use crate::matrix::{Affine, Matrix};
-use crate::soft::Annealing;
+use crate::fit::{Settings, Shape, Totals};
+use crate::linalg::{Affine, Matrix};
+use crate::objective::{Floors, Limits};
+use crate::solvers::soft::Annealing;
 use crate::table::{Extent, Moments};
 
 impl<'py> IntoPyObject<'py> for Totals {
@@ -135,7 +136,7 @@ impl<'py> FromPyObject<'_, 'py> for Limits {
     }
 }
 
-/// From a `scorequant.fit.settings.Settings`.
+/// From a `scorequant.binning.settings.Settings`.
 impl<'py> FromPyObject<'_, 'py> for Settings {
     type Error = PyErr;
 

@@ -19,7 +19,7 @@ use pyo3::prelude::*;
 use crate::error::{Error, Result};
 use crate::runtime::{Runtime, with_pool};
 
-pyo3::import_exception!(scorequant.errors, ScoreQuantError);
+pyo3::import_exception!(scorequant._base.errors, ScoreQuantError);
 
 const POLL: Duration = Duration::from_millis(50);
 
@@ -33,7 +33,7 @@ impl From<Error> for PyErr {
 }
 
 /// Runs `job` in a private pool without the GIL, while this thread watches for Ctrl-C and shows
-/// progress. `call` is a `scorequant._runtime.Call`.
+/// progress. `call` is a `scorequant._base.threads.Call`.
 pub fn run<T: Send>(
     py: Python<'_>,
     call: &Bound<'_, PyAny>,

@@ -7,9 +7,9 @@ use super::convert::{
     Record, SampleArgument, narrow_labels, record, rule_record, widen_labels, with_labels,
 };
 use super::report::report_record;
-use crate::interval;
 use crate::partition::{self, Config};
 use crate::report::Information;
+use crate::solvers::intervals;
 use crate::table::{Basis, Model, fingerprint};
 
 /// From a `scorequant.DExchangeConfig`.
@@ -117,7 +117,7 @@ fn interval_partition<'py>(
             .transpose()?,
     );
     let (labels, found) = with_labels(py, call, values.len(), |runtime, labels| {
-        interval::solve(values, weights, bins, labels, runtime)
+        intervals::solve(values, weights, bins, labels, runtime)
     })?;
     Ok(record! { py;
         "labels" => labels,

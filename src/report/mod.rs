@@ -1,18 +1,16 @@
 //! The information report for any labels, in the caller's columns and units.
 
-mod binned;
 mod noise;
-mod sums;
 
-pub use binned::{Binned, variance_share};
 pub use noise::{RESOLVED_NUISANCES, SamplingNoise};
-pub use sums::{BinSums, load_points, load_terms, term};
 
 use crate::error::Result;
-use crate::factor::Factor;
 use crate::kernels::Label;
-use crate::matrix::Matrix;
+use crate::linalg::Factor;
+use crate::linalg::Matrix;
+use crate::objective::Binned;
 use crate::runtime::Runtime;
+use crate::sums::{BinSums, term};
 use crate::table::{Basis, Layout, Sample};
 
 /// One information matrix and what follows from it.

@@ -1,9 +1,10 @@
 //! Whether bins measure the nuisances, or only the sampling noise of the rows that fill them.
 
-use super::sums::term::{MASS, NOISE};
-use super::{BinSums, Binned};
-use crate::factor::{Factor, RANK_TOLERANCE};
-use crate::matrix::{Matrix, argmax, dot, scale};
+use crate::linalg::{Factor, RANK_TOLERANCE};
+use crate::linalg::{Matrix, argmax, dot, scale};
+use crate::objective::Binned;
+use crate::sums::BinSums;
+use crate::sums::term::{MASS, NOISE};
 use crate::table::Basis;
 
 /// A nuisance block this many times its sampling noise counts as measured.

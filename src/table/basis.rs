@@ -2,8 +2,8 @@
 
 use super::{Extent, Moments, Sample, Units};
 use crate::error::{Error, Result};
-use crate::factor::{Factor, RANK_TOLERANCE};
-use crate::matrix::{Affine, Matrix, dot};
+use crate::linalg::{Affine, Matrix, dot};
+use crate::linalg::{Factor, RANK_TOLERANCE};
 use crate::require;
 use crate::runtime::Runtime;
 

@@ -15,7 +15,7 @@ pub use sample::{Array, Sample};
 use self::distinct::{Groups, WEIGHTLESS};
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Label, transform};
-use crate::matrix::{Affine, Matrix, dot};
+use crate::linalg::{Affine, Matrix, dot};
 use crate::rule::Rule;
 use crate::runtime::{Runtime, pieces};
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Sample;
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, absorb, vectorized};
-use crate::matrix::{Matrix, unit_scale};
+use crate::linalg::{Matrix, unit_scale};
 use crate::require;
 use crate::runtime::{Runtime, pieces};
 

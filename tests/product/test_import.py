@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import scorequant as sq
-from scorequant._extras import require
+from scorequant._base.extras import require
 
 HEAVY = {"scipy", "narwhals", "tqdm", "matplotlib", "pandas", "hist", "pyhf", "dask", "formulaic"}
 

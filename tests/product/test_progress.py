@@ -6,7 +6,7 @@ import sys
 import pytest
 
 JOB = """
-import numpy as np, scorequant as sq, scorequant._runtime as runtime
+import numpy as np, scorequant as sq, scorequant._base.threads as runtime
 runtime._QUIET_SECONDS = {quiet}
 scores = np.random.default_rng(0).normal(size=(2000, 2))
 sq.optimize_partition(scores, n_bins=4, progress={progress})

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arguments import Labels, Names, column_title
-from ..criteria import Criterion
-from ..display import Result
+from .._base.arguments import Labels, Names, column_title
+from .._base.display import Result
+from ..data.criteria import Criterion
 from ._table import ExactTable
 
 _LONGEST_SHOWN_BITS = 80

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arguments import (
+from .._base.arguments import (
     Floats,
     Names,
     column_index,
@@ -18,9 +18,9 @@ from ..arguments import (
     read_matrix,
     read_vector,
 )
-from ..criteria import Criterion, Model, resolve
-from ..errors import ScoreQuantError
-from ..inputs import ScoreSample, read_sample, require_plain
+from .._base.errors import ScoreQuantError
+from ..data.criteria import Criterion, Model, resolve
+from ..data.sample import ScoreSample, read_sample, require_plain
 from ..limits import MAX_EXACT_BITS_PER_COLUMN, MAX_EXACT_BITS_PER_ENTRY, MAX_EXACT_COLUMNS
 
 _FLOAT_RANGE = 10**300

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._runtime import Call
-from ..arguments import Labels, read_labels
-from ..criteria import Criterion
-from ..display import Result, Summary
-from ..errors import ScoreQuantError
-from ..inputs import ScoreSample
+from .._base.arguments import Labels, read_labels
+from .._base.display import Result, Summary
+from .._base.errors import ScoreQuantError
+from .._base.threads import Call
+from ..data.criteria import Criterion
+from ..data.sample import ScoreSample
 from ._certificate import Certificate, describe, frozen, shared_fields
 from ._table import ExactTable, read_table, take
 from .margins import Margins, Misplaced

@@ -9,7 +9,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arguments import Labels
+from .._base.arguments import Labels
 from ._table import Column, entry
 
 _ZERO = Fraction(0)

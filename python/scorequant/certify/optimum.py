@@ -9,11 +9,11 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import _core
-from .._runtime import Call
-from ..arguments import Labels, read_integer
-from ..criteria import Criterion
-from ..display import Summary
-from ..errors import ScoreQuantError
+from .._base.arguments import Labels, read_integer
+from .._base.display import Summary
+from .._base.errors import ScoreQuantError
+from .._base.threads import Call
+from ..data.criteria import Criterion
 from ..limits import (
     MAX_RUNNER_UP_LABELS,
     MAX_RUNNERS_UP,

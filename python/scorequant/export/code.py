@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import Floats
-from ..errors import ScoreQuantError
+from .._base.arguments import Floats
+from .._base.errors import ScoreQuantError
 from ..limits import MAX_FORMULA_TERMS
-from ..quantizer import Quantizer
-from ..rule_file import write_atomically
-from ..sources import rule_of
+from ..report.sources import rule_of
+from ..rule.file import write_atomically
+from ..rule.quantizer import Quantizer
 
 # The operations and their order are those of the Rust core, so that close calls agree too.
 _HEADER = Template("""\

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import Floats, Labels, Names
-from ..display import Result, Summary
-from ..errors import ScoreQuantError
-from ..quantizer import Quantizer
-from ..sources import rule_of
+from .._base.arguments import Floats, Labels, Names
+from .._base.display import Result, Summary
+from .._base.errors import ScoreQuantError
+from ..report.sources import rule_of
+from ..rule.quantizer import Quantizer
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import require
-from ..arguments import Floats, Names, column_index, read_labels, read_vector
-from ..criteria import Criterion
-from ..display import Result, Summary
-from ..inputs import read_sample
-from ..processes import read_processes
-from ..reports import InformationReport, information_report
-from ..sources import report_of
+from .._base.arguments import Floats, Names, column_index, read_labels, read_vector
+from .._base.display import Result, Summary
+from .._base.extras import require
+from ..data.criteria import Criterion
+from ..data.processes import read_processes
+from ..data.sample import read_sample
+from ..report.information import InformationReport, information_report
+from ..report.sources import report_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)

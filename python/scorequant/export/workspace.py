@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import Floats
-from ..errors import ScoreQuantError
-from ..reports import InformationReport
-from ..rule_file import write_atomically
-from ..sources import read_observed
+from .._base.arguments import Floats
+from .._base.errors import ScoreQuantError
+from ..report.information import InformationReport
+from ..report.sources import read_observed
+from ..rule.file import write_atomically
 from .templates import Templates, templates_of
 
 # A slope within this share of a multiple of the yields is that multiple. It allows for float32.

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import Call
-from ..errors import ScoreQuantError
+from .._base.errors import ScoreQuantError
+from .._base.threads import Call
 from ..limits import MAX_GRID_POINTS
 from .ascent import ascend
 from .curve import Curve, Sample

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..display import show
+from .._base.display import show
 from .curve import Sample, covariance_of
 from .diagnosis import active_limits
 from .maxima import Maxima

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..errors import ScoreQuantError
+from .._base.errors import ScoreQuantError
 from .types import Floats, UserFunction
 
 Excuse = Callable[[Floats, Exception], bool]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import Call
+from .._base.threads import Call
 from .describe import describe_fit
 from .maxima import Maxima
 from .results import LikelihoodFit, ProfileResult

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..display import Result, Summary, show
+from .._base.display import Result, Summary, show
 from .curve import Status
 from .intervals import EndKind
 from .problem import Active

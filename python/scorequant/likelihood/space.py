@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ScoreQuantError
+from .._base.errors import ScoreQuantError
 from .function import call_user
 from .types import Floats, Mask, UserFunction
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..display import show
+from .._base.display import show
 from .curve import Curve, Sample
 from .describe import describe_fit, describe_point
 from .interest import Coordinate, Derived, Interest

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import read_integer, read_names, read_vector
-from ..errors import ScoreQuantError
+from .._base.arguments import read_integer, read_names, read_vector
+from .._base.errors import ScoreQuantError
 from ..limits import MAX_GRID_POINTS, MAX_PARAMETERS, MAX_RESTARTS
 from .function import Likelihood
 from .interest import Coordinate, Derived, Interest

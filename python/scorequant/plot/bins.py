@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._extras import require
-from ..arguments import Labels, column_index, read_labels
-from ..criteria import Criterion
-from ..errors import ScoreQuantError
+from .._base.arguments import Labels, column_index, read_labels
+from .._base.errors import ScoreQuantError
+from .._base.extras import require
+from ..data.criteria import Criterion
+from ..data.sample import read_sample
 from ..export.templates import yields_by_process
-from ..inputs import read_sample
-from ..reports import information_report
+from ..report.information import information_report
 from .style import LEGEND_ENTRIES, axes, colours, legend_beside, text, whole_ticks
 
 if TYPE_CHECKING:

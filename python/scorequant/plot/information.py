@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..arguments import read_integer
-from ..errors import ScoreQuantError
+from .._base.arguments import read_integer
+from .._base.errors import ScoreQuantError
 from ..limits import MAX_COLUMNS
-from ..sources import report_of
+from ..report.sources import report_of
 from .style import axes, text, whole_ticks
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..arguments import column_index
-from ..errors import ScoreQuantError
+from .._base.arguments import column_index
+from .._base.errors import ScoreQuantError
 from .style import LEGEND_ENTRIES, axes, legend_beside, text
 
 if TYPE_CHECKING:

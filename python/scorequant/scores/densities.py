@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arguments import Floats, column_title, read_integer, read_matrix, read_vector
-from ..errors import ScoreQuantError
-from ..inputs import ScoreSample
+from .._base.arguments import Floats, column_title, read_integer, read_matrix, read_vector
+from .._base.errors import ScoreQuantError
+from ..data.sample import ScoreSample
 from ..limits import MAX_QUADRATURE_POINTS
 from .differences import differentiate
 from .named import read_named

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arguments import Floats
-from ..errors import ScoreQuantError
+from .._base.arguments import Floats
+from .._base.errors import ScoreQuantError
 
 _LARGEST_CHANGE = 0.1
 _AGREEMENT = 1e-7

@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..arguments import Floats, read_names, read_vector
-from ..errors import ScoreQuantError
-from ..inputs import ScoreSample
+from .._base.arguments import Floats, read_names, read_vector
+from .._base.errors import ScoreQuantError
+from ..data.processes import process_index, process_name
+from ..data.sample import ScoreSample
 from ..limits import MAX_TEMPLATE_ENTRIES
-from ..processes import process_index, process_name
 from .rates import read_mapping, read_pair, read_rates
 
 # A template that states no uncertainty counts as this many simulated events.

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import Floats, Labels, Names, column_title, read_matrix, read_vector
-from ..display import Result, Summary
-from ..errors import ScoreQuantError
-from ..inputs import ScoreSample
-from ..processes import process_index, read_processes
+from .._base.arguments import Floats, Labels, Names, column_title, read_matrix, read_vector
+from .._base.display import Result, Summary
+from .._base.errors import ScoreQuantError
+from ..data.processes import process_index, read_processes
+from ..data.sample import ScoreSample
 from .named import read_columns, read_named
 
 # A miss counts only if it is this many standard errors, and more than the tolerance.

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import Floats, Names, read_matrix, read_names, read_vector
-from ..errors import ScoreQuantError
-from ..processes import process_name
+from .._base.arguments import Floats, Names, read_matrix, read_names, read_vector
+from .._base.errors import ScoreQuantError
+from ..data.processes import process_name
 
 
 def read_named(values: Any, argument: str) -> tuple[Floats, Names | None]:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import Floats, Names, read_names, read_vector
-from ..errors import ScoreQuantError
-from ..processes import process_index
+from .._base.arguments import Floats, Names, read_names, read_vector
+from .._base.errors import ScoreQuantError
+from ..data.processes import process_index
 
 
 def read_mapping(value: Any, argument: str, form: str) -> Mapping[Any, Any]:

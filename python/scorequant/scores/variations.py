@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import Floats, read_matrix, read_vector
-from ..errors import ScoreQuantError
-from ..inputs import ScoreSample
-from ..processes import read_processes
+from .._base.arguments import Floats, read_matrix, read_vector
+from .._base.errors import ScoreQuantError
+from ..data.processes import read_processes
+from ..data.sample import ScoreSample
 from .rates import read_mapping, read_pair, read_rates
 
 _MOST_KNOTS = 24

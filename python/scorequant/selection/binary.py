@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import expit, log_expit
 
-from ..arguments import Floats
+from .._base.arguments import Floats
 from .model import Derivatives
 
 _Terms = tuple[Floats, Floats]  # the cells' logistic indices; each missing row's log odds of y = 1

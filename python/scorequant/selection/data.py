@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import require
-from ..arguments import Floats, Names, check_finite, read_matrix, read_vector
-from ..errors import ScoreQuantError
+from .._base.arguments import Floats, Names, check_finite, read_matrix, read_vector
+from .._base.errors import ScoreQuantError
+from .._base.extras import require
 from ..likelihood.types import Mask
 
 

@@ -9,8 +9,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from scipy.special import expit, log_expit
 
-from ..arguments import Floats, Names
-from ..errors import ScoreQuantError
+from .._base.arguments import Floats, Names
+from .._base.errors import ScoreQuantError
 from ..likelihood.types import Mask
 from .data import Table, check_aligned, check_rank, least_squares, read_design, read_outcomes
 from .model import Derivatives, Evaluator, SelectionModel, logistic_sweep

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import log_ndtr, ndtri
 
-from ..arguments import Floats, read_labels
-from ..errors import ScoreQuantError
+from .._base.arguments import Floats, read_labels
+from .._base.errors import ScoreQuantError
 from ..likelihood.problem import Saturation
 from ..likelihood.starts import Sweep
 from ..likelihood.task import Scale

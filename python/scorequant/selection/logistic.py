@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit, gammaln, log_expit
 
-from ..arguments import Floats
-from ..errors import ScoreQuantError
+from .._base.arguments import Floats
+from .._base.errors import ScoreQuantError
 from .binary import BinaryTable
 from .data import (
     Table,

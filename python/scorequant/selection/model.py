@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from .._runtime import Call
-from ..arguments import Floats, Names, read_names, read_vector
-from ..errors import ScoreQuantError
+from .._base.arguments import Floats, Names, read_names, read_vector
+from .._base.errors import ScoreQuantError
+from .._base.threads import Call
 from ..likelihood.contour import LEVELS, run_contour
 from ..likelihood.problem import Saturation
 from ..likelihood.profile import run_fit, run_profile

@@ -16,7 +16,7 @@ from functools import cache
 import numpy as np
 from scipy.special import expit, ndtr, roots_hermitenorm
 
-from ..arguments import Floats
+from .._base.arguments import Floats
 
 # The largest standard deviation that each number of nodes integrates to about 1e-13.
 _HERMITE_LADDER = ((0.35, 12), (0.75, 24), (1.25, 48), (1.9, 96))

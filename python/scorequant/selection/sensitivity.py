@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import Floats
-from ..display import Result, Summary, show
+from .._base.arguments import Floats
+from .._base.display import Result, Summary, show
 from ..likelihood.function import call_user
 from ..likelihood.results import ProfileResult
 from ..likelihood.space import parameter_index

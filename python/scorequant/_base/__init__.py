@@ -1,0 +1,1 @@
+"""What every layer needs: errors, arguments, display, files and threads."""

@@ -1,0 +1,175 @@
+"""The best edges of a variable that the user has to keep."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._base.arguments import Floats, Labels, read_n_bins, read_vector
+from .._base.display import Result, Summary
+from .._base.errors import ScoreQuantError
+from .._base.threads import Call
+from ..data.criteria import Criterion, resolve
+from ..data.sample import ScoreSample, read_sample
+from ..data.table import Frame
+from ..report.information import InformationReport
+from .engine import assemble, cross_validated
+from .rules import fit_problems, held_out_facts
+from .settings import Floors, Settings, read_settings
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EdgesResult(Result):
+    """Contiguous bins of one variable, with what they are worth.
+
+    Attributes
+    ----------
+    edges
+        The rising inner edges: a value's bin is ``np.digitize(value, edges)``. For a histogram they
+        are some of its own.
+    bin_edges
+        The same with both ends, for `np.histogram` or a variable axis.
+    labels
+        The bin of each row of the data.
+    train_report, validation_report
+        As for `QuantizerResult`. A histogram has no rows to hold out, so its
+        ``validation_report`` is ``None``.
+    """
+
+    edges: Floats
+    bin_edges: Floats
+    labels: Labels
+    train_report: InformationReport
+    validation_report: InformationReport | None
+
+    def predict(self, values: Any) -> Labels:
+        """Return the bin of each new value."""
+        return np.digitize(read_vector(values, "values"), self.edges)
+
+    def summary(self) -> Summary:
+        report = self.validation_report or self.train_report
+        how = "cross-validated" if self.validation_report else "on this histogram"
+        facts = [("edges", self.edges), *held_out_facts(report, how)]
+        return Summary(f"{len(self.edges) + 1} bins of one variable", facts, fit_problems(report))
+
+    def table(self) -> Mapping[str, Any]:
+        table = dict(self.train_report.table())
+        ends = {"low": self.bin_edges[:-1], "high": self.bin_edges[1:]}
+        return {"bin": table.pop("bin")} | ends | table
+
+
+def _read_axis(values: Any, sample: ScoreSample) -> tuple[Floats, Floats | None]:
+    """Return what orders the rows and, for a histogram, its edges."""
+    axes = values.axes if hasattr(values, "variances") else [values]
+    if len(axes) != 1:
+        raise ScoreQuantError(f"values has {len(axes)} axes; project it onto the one to cut")
+    is_axis = hasattr(axes[0], "edges")
+    values = read_vector(axes[0].edges if is_axis else values, "values")
+    fine_bins, shape = sample._fine_bins or (np.arange(len(sample)), (len(sample),))
+    if shape != (len(values) - 1,):
+        if len(values) == len(sample) and not (is_axis or sample._fine_bins):
+            return values, None
+        raise ScoreQuantError(
+            f"values has {len(values):,} entries, and data has {' by '.join(map(str, shape))} rows "
+            "or fine bins; give one value for each event, or the edges of a one-dimensional "
+            "histogram"
+        )
+    if (falls := np.diff(values) <= 0).any():
+        raise ScoreQuantError(
+            f"values has one entry more than data has rows, as a histogram's edges do, but does "
+            f"not rise after entry {falls.argmax()}; give rising edges, or one value for each row"
+        )
+    return fine_bins.astype(np.float64), values
+
+
+def _read_variances(
+    variances: Any, sample: ScoreSample, settings: Settings, mc_uncertainty: bool
+) -> Floats:
+    """Return the ``Σ w²`` of each row of a histogram."""
+    if sample._fine_bins and sample.weights is not None:
+        if variances is not None:
+            raise ScoreQuantError("variances is given twice, here and by the templates; drop it")
+        return sample.weights**2
+    if variances is None:
+        if mc_uncertainty or settings.floors.effective_rows:
+            raise ScoreQuantError(
+                "mc_uncertainty and a floor on effective rows need each fine bin's sum of squared "
+                "weights; pass variances"
+            )
+        return np.zeros(len(sample))
+    squares = read_vector(variances, "variances", len(sample))
+    if squares.min() < 0:
+        raise ScoreQuantError(f"variances is negative at row {squares.argmin()}; fix it")
+    return squares
+
+
+def fit_edges(
+    data: Any,
+    values: Any,
+    *,
+    n_bins: int,
+    weights: Any = None,
+    criterion: Criterion | None = None,
+    floors: Floors | None = None,
+    variances: Any = None,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> EdgesResult:
+    """Find the contiguous bins of one variable that keep the most information.
+
+    A dynamic program bounds the criterion for each regression on the nuisances, and a branch and
+    bound of limited length closes the gap to the best edges.
+
+    Parameters
+    ----------
+    data
+        The scores of events, or of the fine bins of a histogram: one row for each in rising order,
+        or what `scorequant.scores.from_templates` returns.
+    values
+        For events, the variable. For a histogram, its edges, its axis or a `hist` histogram.
+    variances
+        For a histogram with one row for each fine bin: their sums of squared weights. Without
+        them its yields count as exact.
+    n_bins, weights, criterion, floors, n_threads, progress
+        As for `fit_quantizer`.
+    """
+    sample = read_sample(data, weights)
+    model = resolve(criterion, sample.names, sample.scores.shape[1])
+    settings = read_settings(read_n_bins(n_bins), floors, None, sample.background is not None)
+    order, axis = _read_axis(values, sample)
+    if axis is not None:
+        variances = _read_variances(variances, sample, settings, model.mc_uncertainty)
+        # Fine bins are not events, so no default limits how few of them a bin joins.
+        settings = replace(
+            settings, floors=replace(settings.floors, rows=settings.floors.rows or 0)
+        )
+    elif variances is not None:
+        raise ScoreQuantError("variances is for a histogram; pass its edges as values, or drop it")
+
+    with Call("fit_edges", n_threads, progress) as call:
+        frame = Frame(_core.totals(sample, call), model)
+        choice = _core.choose_edges(sample, order, variances, frame, settings, call)
+        sums, cuts = choice["sums"], choice["shape"][2]
+        # The core puts a value on a cut below it, and `np.digitize` above.
+        edges = np.where(np.isin(cuts, order), np.nextafter(cuts, np.inf), cuts)
+        labels = np.digitize(order, edges)
+        _, influence = _core.measure(sample, frame, labels, settings.n_bins, sums, call)
+
+    held_out = None
+    if axis is None:
+        choice["rows"] = len(sample)
+        held_out = cross_validated(frame, settings.marked, sums, influence, choice)
+        ends = order.min(), np.nextafter(order.max(), np.inf)
+    else:
+        edges, ends = axis[np.ceil(edges).astype(int)], (axis[0], axis[-1])
+        # Resampling whole fine bins would mean nothing.
+        influence *= sample._fine_bins is not None
+    return EdgesResult(
+        edges=edges,
+        bin_edges=np.concatenate([ends[:1], edges, ends[1:]]),
+        labels=labels,
+        train_report=assemble(frame, settings.marked, sums, influence),
+        validation_report=held_out,
+    )

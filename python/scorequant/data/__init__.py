@@ -1,0 +1,1 @@
+"""What users pass: samples, criteria and tables."""

@@ -1,0 +1,155 @@
+"""A table of scores with everything that goes with its rows."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.arguments import (
+    Floats,
+    Labels,
+    Names,
+    is_lazy,
+    read_labels,
+    read_matrix,
+    read_names,
+    read_vector,
+    refuse_lazy,
+)
+from .._base.errors import ScoreQuantError
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class ScoreSample:
+    """Scores, one row for each event and one column for each parameter.
+
+    Parameters
+    ----------
+    scores
+        An array or a data frame: the gradient of each event's log density or log intensity.
+        Scores decide which bin a row goes to.
+    weights
+        Each row's expected yield, 1 by default.
+    names
+        The columns' names; a data frame brings its own.
+    derivatives
+        The gradient of each row's weight, by default ``weights * scores``. Derivatives decide
+        what the bins are worth. Named columns are matched to the scores by name.
+    background
+        A boolean mask of the rows that are background.
+
+    Notes
+    -----
+    The parts may be Dask arrays, data frames or series. They then stay lazy, and only
+    `fit_quantizer`, `scan_bins`, `information_report` and ``predict_scores`` take the sample.
+    """
+
+    scores: NDArray[Any]
+    weights: Floats | None
+    names: Names | None
+    derivatives: NDArray[Any] | None
+    background: NDArray[np.bool_] | None
+    # The scores and weights as they came, for the certificates, which must not round them.
+    _given: tuple[Any, Any]
+    _lazy: bool = False
+    # For rows that stand for a histogram's events: each one's fine bin, and the histogram's shape.
+    _fine_bins: tuple[Labels, tuple[int, ...]] | None = None
+
+    def __init__(
+        self,
+        scores: Any,
+        weights: Any = None,
+        *,
+        names: Any = None,
+        derivatives: Any = None,
+        background: Any = None,
+    ) -> None:
+        given = (scores, weights)
+        parts = {"scores": scores, "weights": weights}
+        parts |= {"derivatives": derivatives, "background": background}
+        if any(map(is_lazy, parts.values())):
+            # Each chunk becomes a sample of its own, and is checked, when it is read.
+            names = None if names is None else read_names(names, "names")
+            vars(self).update(parts, names=names, _given=given, _lazy=True)
+            return
+        scores, own_names = read_matrix(scores, "data (the scores)")
+        n_rows, n_columns = scores.shape
+        names = own_names if names is None else read_names(names, "names")
+        if names is not None and len(names) != n_columns:
+            raise ScoreQuantError(f"names has {len(names)} entries for {n_columns} columns")
+        if own_names and names != own_names and set(names) == set(own_names):
+            scores = scores[:, [own_names.index(name) for name in names]]
+        if weights is not None:
+            weights = read_vector(weights, "weights", n_rows)
+        if derivatives is not None:
+            derivatives, _ = read_matrix(derivatives, "derivatives", select=names)
+            if derivatives.shape != scores.shape:
+                raise ScoreQuantError(
+                    f"derivatives has shape {derivatives.shape}; give it the scores' shape, "
+                    f"{scores.shape}"
+                )
+        if background is not None:
+            background = read_labels(background, "background (a mask)", n_rows, 2).astype(bool)
+        vars(self).update(
+            scores=scores,
+            weights=weights,
+            names=names,
+            derivatives=derivatives,
+            background=background,
+            _given=given,
+        )
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __repr__(self) -> str:
+        if self._lazy:
+            return "ScoreSample(a lazy Dask table)"
+        extras = [
+            name
+            for name in ("weights", "derivatives", "background")
+            if getattr(self, name) is not None
+        ]
+        columns = f"columns {list(self.names)}" if self.names else f"{self.scores.shape[1]} columns"
+        return f"ScoreSample({', '.join([f'{len(self):,} rows', columns, *extras])})"
+
+
+def read_sample(data: Any, weights: Any = None) -> ScoreSample:
+    """Return the ``data`` and ``weights`` arguments of a public call as one sample."""
+    refuse_lazy(data, "data")
+    refuse_lazy(weights, "weights")
+    if not isinstance(data, ScoreSample):
+        sample = ScoreSample(data, weights)
+    elif weights is None:
+        sample = data
+    elif data.weights is None:
+        sample = copy.copy(data)
+        vars(sample)["weights"] = read_vector(weights, "weights", len(data))
+        vars(sample)["_given"] = (data._given[0], weights)
+    else:
+        raise ScoreQuantError("weights is given twice, here and in the ScoreSample; drop one")
+    if not len(sample):
+        raise ScoreQuantError("data has no rows; pass at least one event")
+    return sample
+
+
+def refuse_negative_weights(weights: NDArray[Any] | None, call: str) -> None:
+    """Refuse signed weights in a call whose method needs them not to be."""
+    if weights is not None and weights.min() < 0:
+        row = int(np.argmax(weights < 0))
+        raise ScoreQuantError(
+            f"weights is negative at row {row} ({weights[row]}), which {call} cannot honour; "
+            "fit_quantizer and information_report take signed weights"
+        )
+
+
+def require_plain(sample: ScoreSample, mc_uncertainty: bool, call: str) -> None:
+    """Refuse what the exchange, the ceilings and the certificates cannot honour."""
+    refuse_negative_weights(sample.weights, call)
+    if sample.derivatives is not None or mc_uncertainty:
+        what = "mc_uncertainty=True" if mc_uncertainty else "a sample with its own derivatives"
+        raise ScoreQuantError(
+            f"{call} cannot honour {what}; fit_quantizer and information_report can"
+        )

@@ -1,1 +1,0 @@
-"""Rules that keep their information on new events."""

@@ -1,0 +1,1 @@
+"""What bins are worth, and how that prints."""

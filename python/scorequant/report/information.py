@@ -1,0 +1,279 @@
+"""What some bins are worth to a fit."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._base.arguments import Floats, Labels, Names, column_index, is_lazy, read_labels
+from .._base.display import Result, Summary, show
+from .._base.errors import ScoreQuantError
+from .._base.threads import Call
+from ..data.criteria import Criterion, Model, resolve
+from ..data.sample import read_sample
+from .impacts import NuisanceRanking
+
+_NORMAL_95 = 1.959963984540054
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class InformationReport(Result):
+    """The information that some bins keep, in the units of the data's columns.
+
+    Attributes
+    ----------
+    retention, retention_interval
+        ``(det binned / det unbinned) ** (1 / len(interest))`` after profiling, and its 95%
+        interval under resampling of the events with these bins held fixed.
+    sigma, sigma_interval, sigma_unbinned
+        The expected uncertainty of each parameter of interest, its 95% interval (one row each),
+        and what an unbinned fit would get.
+    objective, objective_unbinned
+        The log determinants of ``schur_binned`` and ``schur_unbinned``.
+    information_binned, information_unbinned
+        The information matrices of all columns, prior included.
+    schur_binned, schur_unbinned
+        What is left of them for the parameters of interest after profiling.
+    efficient_map
+        ``efficient_map @ score`` is the efficient score that these bins induce.
+    column_sigmas, correlation
+        The fit's uncertainty of every column, and the correlations between them.
+    nuisance_to_noise
+        The binned nuisance information over its sampling noise, in its weakest direction.
+    redundant
+        Nuisance columns that are zero or a combination of earlier ones, and so change nothing.
+    counts, yields, yield_errors, slopes
+        For each bin: its rows, ``Σ w``, ``√(Σ w²)`` and the yield's gradient.
+    background_yields, background_errors
+        The same for the background rows, if the sample marks them.
+    """
+
+    retention: float
+    retention_interval: tuple[float, float]
+    sigma: Floats
+    sigma_interval: Floats
+    sigma_unbinned: Floats
+    objective: float
+    objective_unbinned: float
+    criterion: Criterion
+    names: Names | None
+    interest: tuple[int, ...]
+    nuisance: tuple[int, ...]
+    information_binned: Floats
+    information_unbinned: Floats
+    schur_binned: Floats
+    schur_unbinned: Floats
+    efficient_map: Floats
+    column_sigmas: Floats
+    correlation: Floats
+    nuisance_to_noise: float
+    redundant: tuple[int, ...]
+    counts: Labels
+    yields: Floats
+    yield_errors: Floats
+    slopes: Floats
+    background_yields: Floats | None
+    background_errors: Floats | None
+    _model: Model
+    _relative_root: Floats
+
+    @property
+    def n_bins(self) -> int:
+        """The number of bins, empty ones included."""
+        return len(self.counts)
+
+    @property
+    def empty_bins(self) -> tuple[int, ...]:
+        """The bins that hold no row."""
+        return tuple(np.flatnonzero(self.counts == 0).tolist())
+
+    @property
+    def nuisances_resolved(self) -> bool:
+        """Whether the bins measure the nuisances well enough for the figures to carry over."""
+        return self.nuisance_to_noise >= _core.RESOLVED_NUISANCES
+
+    @property
+    def retention_by_direction(self) -> Floats:
+        """Retention along each principal direction of interest, weakest first."""
+        roots = np.linalg.svd(self._relative_root, compute_uv=False)
+        return np.asarray(roots[::-1] ** 2, dtype=np.float64)
+
+    def column_name(self, column: int) -> str:
+        """A column's name, or a stand-in if the data had none."""
+        return f"column {column}" if self.names is None else self.names[column]
+
+    def interest_column(self, parameter: int | str | None = None) -> int:
+        """The column of a parameter of interest that these bins measure, by default the first."""
+        column = self.interest[0]
+        if parameter is not None:
+            column = column_index(parameter, self.names, len(self.column_sigmas), "parameter")
+        if column not in self.interest or not np.isfinite(self.column_sigmas[column]):
+            raise ScoreQuantError(
+                f"parameter is {self._model.titles[column]}; choose one of interest that these "
+                "bins measure"
+            )
+        return column
+
+    def rank_nuisances(self, parameter: int | str | None = None) -> NuisanceRanking:
+        """Rank the nuisances by their impact on a parameter of interest, by default the first."""
+        column = self.interest_column(parameter)
+        sigma = float(self.column_sigmas[column])
+        nuisances = np.array(self.nuisance, dtype=int)
+        correlations = np.clip(np.nan_to_num(self.correlation[column, nuisances]), -1, 1)
+        order = np.argsort(-np.abs(correlations), kind="stable")
+        return NuisanceRanking(
+            parameter=self.column_name(column),
+            sigma=sigma,
+            names=tuple(map(self.column_name, nuisances[order])),
+            nuisance_sigmas=self.column_sigmas[nuisances[order]],
+            impacts=sigma * correlations[order],
+            sigmas_if_fixed=sigma * np.sqrt(1 - correlations[order] ** 2),
+        )
+
+    def to_pyhf(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        observed: Any = None,
+        channel: str = "bins",
+        nonnegative: bool = False,
+    ) -> dict[str, Any]:
+        """Return a pyhf workspace whose fit gets `sigma`. See `scorequant.export.to_pyhf`."""
+        from ..export import to_pyhf
+
+        return to_pyhf(self, path, observed=observed, channel=channel, nonnegative=nonnegative)
+
+    def to_hist(self, *, shift: Mapping[int | str, float] | None = None) -> Any:
+        """Return the yields as a `hist.Hist`. See `scorequant.export.to_hist`."""
+        from ..export import to_hist
+
+        return to_hist(self, shift=shift)
+
+    def summary(self) -> Summary:
+        facts: list[tuple[str, object]] = [
+            ("retention", f"{show(self.retention)}  (95%: {show(self.retention_interval)})")
+        ]
+        for column, sigma, best in zip(self.interest, self.sigma, self.sigma_unbinned, strict=True):
+            label = f"sigma({self.column_name(column)})"
+            facts.append((label, f"{show(sigma)}  (unbinned: {show(best)})"))
+            if self.nuisance and np.isfinite(sigma):
+                ranking = self.rank_nuisances(column)
+                largest = zip(ranking.names[:3], np.abs(ranking.impacts), strict=False)
+                impacts = ", ".join(f"{name} {impact:.2g}" for name, impact in largest)
+                facts.append(("  largest impacts", impacts))
+        title = f"{self.counts.sum():,} rows in {self.n_bins} bins"
+        return Summary(title, facts, self._problems())
+
+    def _problems(self) -> list[str]:
+        problems = [
+            f"{self._model.titles[column]} is zero or a combination of other nuisances, so it "
+            "changes nothing. You can remove it."
+            for column in self.redundant
+        ]
+        if self.empty_bins:
+            problems.append(f"Bins {list(self.empty_bins)} are empty. Leave them out of the fit.")
+        if self.retention == 0:
+            problems.append(
+                "These bins cannot separate the parameters. Use more bins, or give a prior."
+            )
+        elif not self.nuisances_resolved:
+            problems.append(
+                "These bins see a free nuisance no better than sampling noise does, so the "
+                "figures hold for these rows only. Use fit_quantizer for a rule that holds on "
+                "new events."
+            )
+        return problems
+
+    def table(self) -> Mapping[str, Any]:
+        table = {
+            "bin": np.arange(self.n_bins),
+            "rows": self.counts,
+            "yield": self.yields,
+            "yield_error": self.yield_errors,
+        }
+        if self.background_yields is not None:
+            table["background"] = self.background_yields
+        for column in self.interest:
+            table[f"slope({self.column_name(column)})"] = self.slopes[:, column]
+        return table
+
+
+def build_report(record: Mapping[str, Any], model: Model) -> InformationReport:
+    """Turn the core's record into a report."""
+    binned, unbinned, background = record["binned"], record["unbinned"], record["background"]
+    retention, interest = record["retention"], list(model.interest)
+    factors = np.exp(np.minimum(record["log_errors"], 100)[:, None] * [-_NORMAL_95, _NORMAL_95])
+    low, high = (retention * factors[0]).tolist()
+    sigma = binned["sigmas"][interest]
+    with np.errstate(over="ignore"):
+        sigma_interval = sigma[:, None] * factors[1:]
+    return InformationReport(
+        retention=retention,
+        retention_interval=(low, high if retention > 1 else min(high, 1.0)),
+        sigma=sigma,
+        sigma_interval=sigma_interval,
+        sigma_unbinned=unbinned["sigmas"][interest],
+        objective=binned["objective"],
+        objective_unbinned=unbinned["objective"],
+        criterion=model.criterion,
+        names=model.names,
+        interest=model.interest,
+        nuisance=model.nuisance,
+        information_binned=binned["matrix"],
+        information_unbinned=unbinned["matrix"],
+        schur_binned=binned["schur"],
+        schur_unbinned=unbinned["schur"],
+        efficient_map=binned["efficient"],
+        column_sigmas=binned["sigmas"],
+        correlation=binned["correlation"],
+        nuisance_to_noise=record["nuisance_to_noise"],
+        redundant=tuple(record["redundant"]),
+        counts=record["counts"],
+        yields=record["yields"],
+        yield_errors=record["yield_errors"],
+        slopes=record["slopes"],
+        background_yields=None if background is None else background[:, 0],
+        background_errors=None if background is None else background[:, 1],
+        _model=model,
+        _relative_root=record["relative_root"],
+    )
+
+
+def information_report(
+    data: Any,
+    labels: Any,
+    *,
+    weights: Any = None,
+    criterion: Criterion | None = None,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> InformationReport:
+    """Report the information that any labels keep.
+
+    Parameters
+    ----------
+    data
+        Scores as an array, a data frame or a `ScoreSample`, in memory or on Dask.
+    labels
+        Each row's bin, numbered from 0.
+    weights
+        Each row's expected yield. Negative ones are allowed.
+    criterion
+        `DOptimality` (the default) or `ProfiledDOptimality`.
+    n_threads
+        By default all cores, or ``OMP_NUM_THREADS``. The answer does not depend on it.
+    progress
+        Show a bar always (True), never (False), or in long interactive calls (None).
+    """
+    if any(map(is_lazy, (data, weights, labels))):
+        from ..data.lazy import lazy_report
+
+        return lazy_report(data, labels, weights, criterion, n_threads, progress)
+    sample = read_sample(data, weights)
+    model = resolve(criterion, sample.names, sample.scores.shape[1])
+    labels = read_labels(labels, "labels", len(sample))
+    with Call("information_report", n_threads, progress) as call:
+        return build_report(_core.report(sample, model, labels, int(labels.max()) + 1, call), model)

@@ -1,0 +1,1 @@
+"""A rule that bins new events, and the files that hold it."""

@@ -1,0 +1,71 @@
+//! Keeping the best fits that differ in more than a few rows.
+
+use super::{Criterion, Fit};
+use crate::linalg::{Matrix, squared_distance};
+
+/// Fits are alike when their means differ by less than this share of the squared cell spacing.
+const ALIKE: f64 = 0.02;
+
+/// Sorts the best first. Values that differ only by rounding keep their order, so that a change of
+/// units does not change the search.
+pub fn sort_best_first(fits: &mut [Fit]) {
+    fits.sort_by_key(|fit| (-fit.value() * 1e10).round() as i64);
+}
+
+/// At most `count` fits, best first, no two of them alike.
+pub fn best_distinct(mut fits: Vec<Fit>, count: usize, criterion: &Criterion) -> Vec<Fit> {
+    sort_best_first(&mut fits);
+    let mut outlines: Vec<Outline> = vec![];
+    fits.retain(|fit| {
+        let new = outlines.len() < count && !outlines.iter().any(|outline| outline.matches(fit));
+        outlines.extend(new.then(|| Outline::new(fit, criterion)));
+        new
+    });
+    fits
+}
+
+/// Where a fit's cells lie.
+struct Outline {
+    metric: Matrix,
+    centres: Matrix,
+    masses: Vec<f64>,
+    reach: f64,
+}
+
+impl Outline {
+    fn new(fit: &Fit, criterion: &Criterion) -> Self {
+        let metric = criterion.metric(&fit.evaluation.factor.inverse);
+        let (centres, masses) = (
+            fit.cells.means().times_transposed(&metric),
+            fit.cells.masses.clone(),
+        );
+        let spacing = |cell: usize| {
+            let others = centres
+                .rows()
+                .enumerate()
+                .filter(|&(other, _)| other != cell);
+            masses[cell] * least_distance(&centres[cell], others.map(|(_, centre)| centre))
+        };
+        let reach = ALIKE * (0..masses.len()).map(spacing).sum::<f64>();
+        Self {
+            metric,
+            centres,
+            masses,
+            reach,
+        }
+    }
+
+    fn matches(&self, fit: &Fit) -> bool {
+        let (others, mut shift) = (fit.cells.means().times_transposed(&self.metric), 0.0);
+        self.centres.rows().zip(&self.masses).all(|(centre, mass)| {
+            shift += mass * least_distance(centre, others.rows());
+            shift <= self.reach
+        })
+    }
+}
+
+fn least_distance<'a>(point: &[f64], others: impl Iterator<Item = &'a [f64]>) -> f64 {
+    others
+        .map(|other| squared_distance(point, other))
+        .fold(f64::MAX, f64::min)
+}

@@ -1,0 +1,272 @@
+//! The steps of the exchange. Each one raises the criterion or changes nothing.
+
+use super::criterion::{Criterion, Evaluation, Term, VALUE_TOLERANCE, Verdict};
+use super::scan::{Scan, Suspect};
+use crate::cells::Cells;
+use crate::error::Result;
+use crate::kernels::{DOMINANT, Label};
+use crate::linalg::{Matrix, add_scaled, scale, squared_distance};
+use crate::runtime::Runtime;
+use crate::table::Rows;
+
+/// The share of the means' last shift that a batch expects again.
+const MOMENTUM: f64 = 0.9;
+/// Fewer suspects than this are not worth a batch.
+const SMALLEST_BATCH: usize = 4;
+/// Rows that a scan covers in the time of a few exact gains.
+const ROWS_PER_TRIAL: usize = 100;
+
+/// The cells of all rows, and the criterion there. Steps may see only some of the rows.
+pub struct State<'a> {
+    pub criterion: &'a Criterion,
+    pub runtime: &'a Runtime,
+    pub cells: Cells,
+    pub evaluation: Evaluation,
+    pub moves: usize,
+    /// A factor on every tolerance.
+    pub caution: f64,
+}
+
+/// A row cannot leave a cell empty, nor so light that running sums lose what is left.
+fn can_leave(cells: &Cells, cell: usize, weight: f64) -> bool {
+    cells.counts[cell] > 1 && weight < (1.0 - DOMINANT) * cells.masses[cell]
+}
+
+impl State<'_> {
+    fn scan(&self, rows: &Rows, labels: &[Label], means: &Matrix) -> Result<Scan> {
+        let metric = self.criterion.metric(&self.evaluation.factor.inverse);
+        Scan::new(
+            rows,
+            labels,
+            &self.cells.masses,
+            means,
+            metric,
+            self.runtime,
+        )
+    }
+
+    /// Scans, moves suspects and says how many. None move only if no single move of these rows
+    /// gains. `trail` holds the means before the last batch: where the criterion is flat they
+    /// drift steadily, and a batch aimed ahead of them saves many passes.
+    pub fn step(
+        &mut self,
+        rows: &Rows,
+        labels: &mut [Label],
+        trail: &mut Option<Matrix>,
+    ) -> Result<(Scan, usize)> {
+        let means = self.cells.means();
+        let mut aimed = None;
+        if let Some(mut ahead) = trail.take() {
+            scale(ahead.entries_mut(), -MOMENTUM);
+            add_scaled(ahead.entries_mut(), 1.0 + MOMENTUM, means.entries());
+            let scan = self.scan(rows, labels, &ahead)?;
+            let moved = self.batch(rows, labels, &scan);
+            aimed = (moved > 0).then_some((scan, moved));
+        }
+        let (scan, mut moved) = match aimed {
+            Some(aimed) => aimed,
+            None => {
+                let scan = self.scan(rows, labels, &means)?;
+                let moved = self.batch(rows, labels, &scan);
+                (scan, moved)
+            }
+        };
+        *trail = (2 * moved >= self.cells.bins()).then_some(means);
+        if moved == 0 {
+            moved = self.singles(rows, labels, &scan)?;
+        }
+        self.moves += moved;
+        Ok((scan, moved))
+    }
+
+    /// Takes these cells if they are better.
+    fn adopt(&mut self, cells: Cells) -> bool {
+        let evaluation = self.criterion.evaluate(&cells);
+        let noise = if evaluation.delicate || self.evaluation.delicate {
+            1e3
+        } else {
+            1.0
+        };
+        let better =
+            evaluation.value > self.evaluation.value + self.caution * noise * VALUE_TOLERANCE;
+        if better {
+            (self.cells, self.evaluation) = (cells, evaluation);
+        }
+        better
+    }
+
+    /// Moves all suspects at once. That can lower the criterion, so it is checked.
+    fn batch(&mut self, rows: &Rows, labels: &mut [Label], scan: &Scan) -> usize {
+        if scan.suspects.len() < SMALLEST_BATCH || self.criterion.is_blind(&self.evaluation.factor)
+        {
+            return 0;
+        }
+        let (mut cells, mut point) = (self.cells.clone(), vec![0.0; rows.dimension()]);
+        let mut moves = scan.suspects.clone();
+        moves.retain(|&Suspect { row, rival, clear }| {
+            let (weight, own) = (
+                rows.read(row as usize, &mut point),
+                usize::from(labels[row as usize]),
+            );
+            let free = clear && can_leave(&cells, own, weight);
+            if free {
+                cells.relocate(&point, weight, own, rival.into());
+            }
+            free
+        });
+        if !self.adopt(cells) {
+            return 0;
+        }
+        moves
+            .iter()
+            .for_each(|&Suspect { row, rival, .. }| labels[row as usize] = rival);
+        moves.len()
+    }
+
+    /// Moves suspects one by one, each only for an exact gain.
+    fn singles(&mut self, rows: &Rows, labels: &mut [Label], scan: &Scan) -> Result<usize> {
+        let mut point = vec![0.0; rows.dimension()];
+        let mut terms = [Term::new(point.len()), Term::new(point.len())];
+        // Once moves have made the list stale, a fresh scan is cheaper than going on.
+        let (mut failures, patience) = (0, 64 + rows.len() / ROWS_PER_TRIAL);
+        let (mut moved, mut stale, masses) = (0, false, self.cells.masses.clone());
+        for &Suspect { row, rival, .. } in &scan.suspects {
+            self.runtime.check()?;
+            let (weight, own) = (
+                rows.read(row as usize, &mut point),
+                usize::from(labels[row as usize]),
+            );
+            if !can_leave(&self.cells, own, weight) {
+                continue;
+            }
+            // After any move another scan follows, so the other cells can wait for it.
+            let thorough = moved == 0;
+            failures += 1;
+            if !thorough && failures > patience {
+                break;
+            }
+            let others = std::iter::once_with(|| {
+                if thorough || usize::from(rival) == own {
+                    other_targets(scan, &masses, &point, weight, own, rival.into())
+                } else {
+                    vec![]
+                }
+            });
+            terms[0].set(
+                &point,
+                -weight,
+                &self.cells,
+                own,
+                &self.evaluation.factor.inverse,
+            );
+            let rival = (usize::from(rival) != own).then_some(usize::from(rival));
+            let mut targets = rival.into_iter().chain(others.flatten());
+            if let Some(target) = targets.find(|&target| {
+                self.try_move(&point, weight, (own, target), &mut terms, &mut stale)
+            }) {
+                labels[row as usize] = target as Label;
+                (moved, failures) = (moved + 1, 0);
+            }
+        }
+        if stale {
+            self.evaluation = self.criterion.evaluate(&self.cells);
+        }
+        Ok(moved)
+    }
+
+    /// `stale` tracks whether only the evaluation's inverse is up to date.
+    fn try_move(
+        &mut self,
+        point: &[f64],
+        weight: f64,
+        (own, target): (usize, usize),
+        [leaving, joining]: &mut [Term; 2],
+        stale: &mut bool,
+    ) -> bool {
+        let inverse = &mut self.evaluation.factor.inverse;
+        joining.set(point, weight, &self.cells, target, inverse);
+        match if self.evaluation.delicate {
+            Verdict::Unsure
+        } else {
+            self.criterion.judge(leaving, joining, self.caution)
+        } {
+            Verdict::Loses => false,
+            Verdict::Gains => {
+                Term::apply(leaving, joining, inverse);
+                self.cells.relocate(point, weight, own, target);
+                *stale = true;
+                true
+            }
+            Verdict::Unsure => {
+                if std::mem::take(stale) {
+                    self.evaluation = self.criterion.evaluate(&self.cells);
+                }
+                let mut cells = self.cells.clone();
+                cells.relocate(point, weight, own, target);
+                self.adopt(cells)
+            }
+        }
+    }
+
+    /// Tries the rows that outweigh all the rest of their cell, which is summed afresh for them.
+    pub fn move_dominant(&mut self, rows: &Rows, labels: &mut [Label]) -> Result<usize> {
+        let (bins, mut point) = (self.cells.bins(), vec![0.0; rows.dimension()]);
+        let lightest = (0..bins)
+            .filter(|&cell| self.cells.counts[cell] > 1)
+            .map(|cell| self.cells.masses[cell])
+            .fold(f64::INFINITY, f64::min);
+        let heavy = self.runtime.map_chunks(rows.len(), |chunk| {
+            let blocks = rows
+                .blocks(chunk)
+                .filter(|(_, _, weights)| weights.total() > 0.5 * lightest);
+            blocks.map(|(range, ..)| range).collect::<Vec<_>>()
+        })?;
+        for row in heavy.into_iter().flatten().flatten() {
+            let (own, weight) = (usize::from(labels[row]), rows.weight(row));
+            if self.cells.counts[own] == 1
+                || weight < (1.0 - 2.0 * DOMINANT) * self.cells.masses[own]
+            {
+                continue;
+            }
+            rows.read(row, &mut point);
+            let other = (own + 1) % bins;
+            labels[row] = other as Label;
+            let mut without = self.cells.clone();
+            let fresh = Cells::of(rows, labels, bins, self.runtime)?;
+            without.masses[own] = fresh.masses[own];
+            without.moments[own].copy_from_slice(&fresh.moments[own]);
+            without.counts[own] -= 1;
+            for target in (0..bins).filter(|&target| target != own) {
+                self.runtime.check()?;
+                let mut cells = without.clone();
+                cells.add(&point, weight, target);
+                if self.adopt(cells) {
+                    labels[row] = target as Label;
+                    self.moves += 1;
+                    return Ok(1);
+                }
+            }
+            labels[row] = own as Label;
+        }
+        Ok(0)
+    }
+}
+
+/// The cells besides the rival that pass the screen for this row.
+fn other_targets(
+    scan: &Scan,
+    masses: &[f64],
+    point: &[f64],
+    weight: f64,
+    own: usize,
+    rival: usize,
+) -> Vec<usize> {
+    let projected = scan.metric.apply(point);
+    let cost = |cell: usize, weight: f64| {
+        squared_distance(&projected, &scan.centres[cell]) / (1.0 + weight / masses[cell])
+    };
+    let stay = cost(own, -weight);
+    (0..scan.centres.height())
+        .filter(|&cell| cell != own && cell != rival && cost(cell, weight) < stay)
+        .collect()
+}

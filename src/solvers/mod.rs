@@ -1,0 +1,7 @@
+//! The searches for bins. Each takes prepared rows or sums, and knows nothing of the job.
+
+pub mod ceiling;
+pub mod cuts;
+pub mod exchange;
+pub mod intervals;
+pub mod soft;

@@ -1,0 +1,202 @@
+//! The cell sums of any sample, signed weights and own derivatives included.
+
+use std::ops::Range;
+
+use crate::error::Result;
+use crate::kernels::{BLOCK, Column, Label, vectorized};
+use crate::linalg::{Matrix, add_scaled};
+use crate::runtime::{Runtime, pieces};
+use crate::table::{Array, Sample, Units};
+
+/// Where each sum stands in a bin's row. The ones that a sample may lack come first.
+pub mod term {
+    /// `Σ w²` of the rows at hand. It exceeds `VARIANCE` if they stand in for a larger table.
+    pub const NOISE: usize = 0;
+    pub const BACKGROUND: usize = 1;
+    pub const BACKGROUND_VARIANCE: usize = 2;
+    pub const COUNT: usize = 3;
+    pub const VARIANCE: usize = 4;
+    pub const MASS: usize = 5;
+    /// From here on: `Σ w x`, or own derivatives less the centre's share.
+    pub const MOMENTS: usize = 6;
+}
+use term::*;
+
+/// Sums in working units, one row for each bin. They add across chunks.
+#[derive(Clone, Debug)]
+pub struct BinSums(pub Matrix);
+
+/// Loads a block's own derivatives as the counterpart of `w x`.
+pub fn load_derivatives(
+    derivatives: &Array,
+    units: &Units,
+    rows: Range<usize>,
+    weights: &Column,
+    block: &mut [Column],
+) {
+    derivatives.load(rows, block);
+    for ((column, scale), centre) in block.iter_mut().zip(&units.scales).zip(&units.centre) {
+        for lane in 0..BLOCK {
+            column[lane] = column[lane] * units.weight_scale * scale - weights[lane] * centre;
+        }
+    }
+}
+
+/// Loads scores in working units, weightless rows included.
+pub fn load_points(scores: &Array, units: &Units, rows: Range<usize>, block: &mut [Column]) {
+    scores.load(rows, block);
+    vectorized(
+        #[inline(always)]
+        || {
+            for ((column, &scale), &centre) in
+                block.iter_mut().zip(&units.scales).zip(&units.centre)
+            {
+                for lane in 0..BLOCK {
+                    column[lane] = column[lane] * scale - centre;
+                }
+            }
+        },
+    );
+}
+
+/// Loads what each row of a block adds to the sums of its bin. Spare lanes are arbitrary.
+pub fn load_terms(sample: &Sample, units: &Units, rows: Range<usize>, block: &mut [Column]) {
+    if sample.derivatives.is_none() {
+        load_points(&sample.scores, units, rows.clone(), &mut block[MOMENTS..]);
+    }
+    weigh_points(sample, units, rows, block);
+}
+
+/// Turns a block that has points in the place of the moments into terms.
+fn weigh_points(sample: &Sample, units: &Units, rows: Range<usize>, block: &mut [Column]) {
+    let (totals, moments) = block.split_at_mut(MOMENTS);
+    let mut weights = sample.load_weights(rows.clone());
+    vectorized(
+        #[inline(always)]
+        || {
+            for lane in 0..BLOCK {
+                weights[lane] *= units.weight_scale;
+                totals[VARIANCE][lane] = weights[lane] * weights[lane];
+            }
+            (totals[COUNT], totals[MASS]) = (Column([1.0; BLOCK]), weights);
+            for column in moments.iter_mut() {
+                // A weightless row may lie past the range of floats in working units.
+                for lane in 0..BLOCK {
+                    column[lane] = if weights[lane] == 0.0 {
+                        0.0
+                    } else {
+                        column[lane] * weights[lane]
+                    };
+                }
+            }
+        },
+    );
+    if let Some(derivatives) = &sample.derivatives {
+        load_derivatives(derivatives, units, rows.clone(), &weights, moments);
+    }
+    if let Some(mask) = sample.background {
+        for (lane, &marked) in mask[rows].iter().enumerate() {
+            totals[BACKGROUND][lane] = f64::from(marked) * weights[lane];
+            totals[BACKGROUND_VARIANCE][lane] = f64::from(marked) * totals[VARIANCE][lane];
+        }
+    }
+}
+
+impl BinSums {
+    pub fn empty(bins: usize, width: usize) -> Self {
+        Self(Matrix::zeros(bins, MOMENTS + width))
+    }
+
+    pub fn of(
+        sample: &Sample,
+        units: &Units,
+        labels: &[Label],
+        bins: usize,
+        runtime: &Runtime,
+    ) -> Result<Self> {
+        let given = |rows: Range<usize>, _: &[Column], found: &mut [Label]| {
+            found.copy_from_slice(&labels[rows])
+        };
+        Self::assigned(sample, units, given, bins, runtime)
+    }
+
+    /// Assigns and adds up in one pass. `assign` labels some rows, given their points.
+    pub fn assigned(
+        sample: &Sample,
+        units: &Units,
+        assign: impl Fn(Range<usize>, &[Column], &mut [Label]) + Sync,
+        bins: usize,
+        runtime: &Runtime,
+    ) -> Result<Self> {
+        let empty = || Self::empty(bins, sample.width());
+        let first = if sample.background.is_some() {
+            BACKGROUND
+        } else {
+            COUNT
+        };
+        let part = |chunk| {
+            let (mut sums, mut block) = (empty(), Column::zeros(MOMENTS + sample.width()));
+            for rows in pieces(chunk, BLOCK) {
+                let labels = &mut [0; BLOCK][..rows.len()];
+                load_points(&sample.scores, units, rows.clone(), &mut block[MOMENTS..]);
+                assign(rows.clone(), &block[MOMENTS..], labels);
+                weigh_points(sample, units, rows, &mut block);
+                sums.add_block(first, &block, labels);
+            }
+            (0..bins).for_each(|bin| sums.0[bin][NOISE] = sums.0[bin][VARIANCE]);
+            sums
+        };
+        runtime.fold_chunks(sample.rows(), empty(), part, Self::merged)
+    }
+
+    /// Adds the terms from `first` on, of as many rows of a block as there are labels.
+    #[inline]
+    pub fn add_block(&mut self, first: usize, terms: &[Column], labels: &[Label]) {
+        for (lane, &label) in labels.iter().enumerate().take(BLOCK) {
+            for (sum, column) in self.0[usize::from(label)][first..]
+                .iter_mut()
+                .zip(&terms[first..])
+            {
+                *sum += column[lane];
+            }
+        }
+    }
+
+    pub fn merged(self, other: &Self) -> Self {
+        self.plus(1.0, other)
+    }
+
+    pub fn plus(mut self, factor: f64, other: &Self) -> Self {
+        add_scaled(self.0.entries_mut(), factor, other.0.entries());
+        self
+    }
+
+    /// The sums of runs of bins. Each cut is the first bin of a new run.
+    pub fn joined(&self, cuts: &[usize]) -> Self {
+        let (mut joined, mut run) = (Matrix::zeros(cuts.len() + 1, self.0.width()), 0);
+        for (bin, sums) in self.0.rows().enumerate() {
+            run += usize::from(cuts.get(run) == Some(&bin));
+            add_scaled(&mut joined[run], 1.0, sums);
+        }
+        Self(joined)
+    }
+
+    pub fn bins(&self) -> usize {
+        self.0.height()
+    }
+
+    /// One term of every bin.
+    pub fn column(&self, term: usize) -> impl Iterator<Item = f64> {
+        self.0.rows().map(move |sums| sums[term])
+    }
+
+    /// What `Layout::slope` needs beside the mass.
+    pub fn moment(&self, bin: usize) -> &[f64] {
+        &self.0[bin][MOMENTS..]
+    }
+
+    /// `Σ w²`.
+    pub fn variance(&self, bin: usize) -> f64 {
+        self.0[bin][VARIANCE]
+    }
+}
