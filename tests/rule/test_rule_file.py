@@ -8,7 +8,7 @@ import pytest
 
 import scorequant as sq
 
-VERSION_1 = Path(__file__).with_name("rule_v1.json")
+VERSION_1 = Path(__file__).parents[1] / "fit" / "rule_v1.json"
 SCORES = np.random.default_rng(0).normal(size=(5000, 2))
 
 

@@ -33,7 +33,7 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 
 def test_the_api_reference_lists_every_public_name():
-    page = (Path(__file__).parents[2] / "docs" / "api.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
     listed = re.findall(r"^::: scorequant\.(\S+)$", page, re.MULTILINE)
     for name, module in sq._MODULES.items():
         assert name in listed or module in listed, f"add {name} to docs/api.md"
