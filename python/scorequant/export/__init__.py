@@ -1,7 +1,7 @@
 """Take bins to other tools: pyhf, hist, correctionlib and C++."""
 
-from .code import to_correctionlib, to_cpp
-from .intervals import Intervals, to_intervals
+from ..rule.intervals import Intervals
+from .code import to_correctionlib, to_cpp, to_intervals
 from .templates import Templates, fill_templates, to_hist
 from .workspace import to_pyhf
 

@@ -16,9 +16,9 @@ import numpy as np
 
 from .._base.arguments import Floats
 from .._base.errors import ScoreQuantError
+from .._base.files import write_atomically
 from ..report.information import InformationReport
 from ..report.sources import read_observed
-from ..rule.file import write_atomically
 from .templates import Templates, templates_of
 
 # A slope within this share of a multiple of the yields is that multiple. It allows for float32.

@@ -1,8 +1,8 @@
 """A rule that bins new events."""
 
-import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,12 +19,22 @@ from .._base.arguments import (
 )
 from .._base.display import Result, Summary
 from .._base.errors import ScoreQuantError
+from .._base.files import FilePath, write_atomically
 from .._base.threads import Call
+from ..data.lazy_labels import lazy_labels
 from ..data.sample import ScoreSample
 from ..limits import MAX_BINS
+from .corrections import correction_json
+from .cpp import cpp_header
+from .file import read_rule, write_rule
+from .forms import Forms
+from .intervals import Intervals, find_intervals
 
-if TYPE_CHECKING:
-    from ..export import Intervals
+
+def _deliver(text: str, path: FilePath | None) -> str:
+    if path is not None:
+        write_atomically(path, text)
+    return text
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,6 +80,10 @@ class Quantizer(Result):
         return Quantizer, (self.origin, self.projection, self.slopes, self.offsets, self.names)
 
     @property
+    def _forms(self) -> Forms:
+        return Forms(self.origin, self.projection, self.slopes, self.offsets, self.names)
+
+    @property
     def n_bins(self) -> int:
         """The number of bins."""
         return len(self.offsets)
@@ -83,10 +97,12 @@ class Quantizer(Result):
         others are ignored. Otherwise they are taken in the order of the fit. A Dask table gives
         a lazy array or series, with the same chunks.
         """
+        table, names = (data.scores, data.names) if isinstance(data, ScoreSample) else (data, None)
+        if is_lazy(table):
+            label = partial(self._label_chunk, names)
+            return cast(Labels, lazy_labels(label, table, "data", None if names else self.names))
         if is_lazy(data):
-            from ..data.lazy import lazy_labels
-
-            return cast(Labels, lazy_labels(self, data))
+            data = ScoreSample(table, names=names)
         scores = self._columns(data)
         with Call("predict_scores", n_threads, progress) as call:
             try:
@@ -96,6 +112,10 @@ class Quantizer(Result):
         # The core checks values as it goes, which spares a pass; this finds the place.
         check_finite(scores, "data", self.names)
         raise refusal
+
+    def _label_chunk(self, names: Names | None, scores: Any) -> Labels:
+        data = scores if names is None else ScoreSample(scores, names=names)
+        return self.predict_scores(data, n_threads=1, progress=False)
 
     def _columns(self, data: Any) -> Any:
         if not isinstance(data, ScoreSample):
@@ -113,38 +133,26 @@ class Quantizer(Result):
             )
         return scores
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Write the rule as a small JSON file. A reader sees the old file or the new, whole."""
-        from .file import write_rule
-
-        write_rule(self, path)
+        write_rule(self._forms, path)
 
     @staticmethod
-    def load(path: str | os.PathLike[str]) -> "Quantizer":
+    def load(path: FilePath) -> "Quantizer":
         """Read a rule that this or any earlier release saved."""
-        from .file import read_rule
+        return read_rule(path, Quantizer)
 
-        return read_rule(path)
-
-    def to_intervals(self) -> "Intervals":
+    def to_intervals(self) -> Intervals:
         """Return the edges of a rule that cuts one variable. See `scorequant.export.Intervals`."""
-        from ..export import to_intervals
+        return find_intervals(self._forms)
 
-        return to_intervals(self)
-
-    def to_correctionlib(
-        self, path: str | os.PathLike[str] | None = None, *, name: str = "binning"
-    ) -> str:
+    def to_correctionlib(self, path: FilePath | None = None, *, name: str = "binning") -> str:
         """Return the rule as correctionlib JSON. See `scorequant.export.to_correctionlib`."""
-        from ..export import to_correctionlib
+        return _deliver(correction_json(self._forms, name), path)
 
-        return to_correctionlib(self, path, name=name)
-
-    def to_cpp(self, path: str | os.PathLike[str] | None = None, *, name: str = "binning") -> str:
+    def to_cpp(self, path: FilePath | None = None, *, name: str = "binning") -> str:
         """Return the rule as a C++ header. See `scorequant.export.to_cpp`."""
-        from ..export import to_cpp
-
-        return to_cpp(self, path, name=name)
+        return _deliver(cpp_header(self._forms, name), path)
 
     def summary(self) -> Summary:
         columns = list(self.names) if self.names else len(self.origin)

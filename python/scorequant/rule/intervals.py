@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from .. import _core
 from .._base.arguments import Floats, Labels, Names
 from .._base.display import Result, Summary
 from .._base.errors import ScoreQuantError
-from ..report.sources import rule_of
-from ..rule.quantizer import Quantizer
+from .._base.threads import Call
+from .forms import Forms
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,41 +66,32 @@ def _envelope(slopes: Floats, offsets: Floats) -> tuple[list[int], list[Fraction
     return lines, starts
 
 
-def _settle(rule: Quantizer, edges: Floats, bins: Labels) -> Floats:
+def _settle(rule: Forms, edges: Floats, bins: Labels) -> Floats:
     """Move each edge to the first float that the rule itself puts above it, ties included."""
     reach = 1e-9 * (np.abs(edges) + np.abs(edges - rule.origin).max()) + 1e-300
     middles = (edges[:-1] + edges[1:]) / 2
     low = np.maximum(edges - reach, np.append(-np.inf, middles))
     high: Floats = np.minimum(edges + reach, np.append(middles, np.inf))
     while (open_ := (low < (middle := (low + high) / 2)) & (middle < high)).any():
-        below = rule.predict_scores(middle, progress=False) == bins[:-1]
+        below = _core.predict(rule, middle[:, None], Call("", 1, False)) == bins[:-1]
         low, high = np.where(open_ & below, middle, low), np.where(open_ & ~below, middle, high)
     return high
 
 
-def to_intervals(rule: Any) -> Intervals:
-    """Return the edges of a rule that cuts a single combination of the columns.
-
-    Parameters
-    ----------
-    rule
-        A `Quantizer` whose projection has one row, or a result that holds one.
-    """
-    quantizer = rule_of(rule)
-    if len(quantizer.projection) > 1:
+def find_intervals(forms: Forms) -> Intervals:
+    """Return the edges of a rule that cuts a single combination of the columns."""
+    if len(forms.projection) > 1:
         raise ScoreQuantError(
-            f"this rule uses {len(quantizer.projection)} dimensions, so its bins are not "
+            f"this rule uses {len(forms.projection)} dimensions, so its bins are not "
             "intervals; use to_correctionlib or to_cpp, or fit_edges to cut one variable"
         )
-    projection = quantizer.projection[0]
+    projection = forms.projection[0]
     scale = float(projection[0]) if len(projection) == 1 and projection[0] else 1.0
     coefficients = projection / scale
-    origin = float(coefficients @ quantizer.origin)
-    lines, starts = _envelope(quantizer.slopes[:, 0] * np.sign(scale), quantizer.offsets)
+    origin = float(coefficients @ forms.origin)
+    lines, starts = _envelope(forms.slopes[:, 0] * np.sign(scale), forms.offsets)
     edges, bins = origin + np.array(starts, dtype=float) / abs(scale), np.array(lines)
     if len(edges):
-        line = Quantizer(
-            np.array([origin]), np.array([[scale]]), quantizer.slopes, quantizer.offsets
-        )
+        line = Forms(np.array([origin]), np.array([[scale]]), forms.slopes, forms.offsets)
         edges = _settle(line, edges, bins)
-    return Intervals(coefficients, quantizer.names, edges, bins)
+    return Intervals(coefficients, forms.names, edges, bins)
