@@ -4,11 +4,12 @@ use criterion::{Criterion as Bench, Throughput, criterion_group, criterion_main}
 use ndarray::Array2;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
-use scorequant::cells::Cells;
 use scorequant::linalg::Matrix;
+use scorequant::objective::Criterion;
 use scorequant::runtime::Runtime;
-use scorequant::solvers::exchange::{Budget, Criterion, Scan, descend, nearest};
+use scorequant::solvers::exchange::{Budget, Scan, descend, nearest};
 use scorequant::solvers::intervals;
+use scorequant::sums::BinSums;
 use scorequant::table::{Array, Basis, Model, Sample, Table};
 
 const ROWS: usize = 100_000;
@@ -41,7 +42,7 @@ fn kernels(bench: &mut Bench) {
             rows.read(seed, &mut seeds[seed]);
         }
         let labels = nearest(rows, &seeds, &metric, runtime).unwrap();
-        let cells = Cells::of(rows, &labels, bins, runtime).unwrap();
+        let cells = BinSums::of_rows(rows, &labels, bins, runtime).unwrap();
         let budget = Budget {
             max_scans: usize::MAX,
             min_gain: 0.0,
@@ -52,14 +53,14 @@ fn kernels(bench: &mut Bench) {
             timer.iter(|| nearest(rows, &seeds, &metric, runtime))
         });
         group.bench_function("cell sums", |timer| {
-            timer.iter(|| Cells::of(rows, &labels, bins, runtime))
+            timer.iter(|| BinSums::of_rows(rows, &labels, bins, runtime))
         });
         group.bench_function("exchange screen", |timer| {
             timer.iter(|| {
                 Scan::new(
                     rows,
                     &labels,
-                    &cells.masses,
+                    &cells.masses(),
                     &seeds,
                     metric.clone(),
                     runtime,

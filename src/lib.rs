@@ -1,6 +1,5 @@
 //! The numerical core of scorequant. Python reaches it through the `python` feature.
 
-pub mod cells;
 pub mod error;
 pub mod exact;
 pub mod fit;

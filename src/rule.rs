@@ -4,10 +4,10 @@ use rayon::prelude::*;
 
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Forms, Label, Single, transform, vectorized};
-use crate::linalg::{Affine, Matrix, argmax, dot, squared_distance, unit_scale};
+use crate::linalg::{Affine, Matrix, argmax, squared_distance, unit_scale};
 use crate::require;
 use crate::runtime::{CHUNK, Runtime, pieces};
-use crate::table::{Array, Units};
+use crate::table::{Array, Basis, Table};
 
 /// A row `s` goes to the first largest entry of `forms(projection·(s − origin))`.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,22 +17,14 @@ pub struct Rule {
     pub forms: Affine,
 }
 
-/// The forms whose largest marks the nearest centre: `c·y − |c|²/2`.
-pub fn nearest_forms(centres: Matrix) -> Affine {
-    Affine {
-        offset: centres
-            .rows()
-            .map(|centre| -0.5 * dot(centre, centre))
-            .collect(),
-        matrix: centres,
-    }
-}
-
 impl Rule {
-    /// The nearest-mean rule, from a projection of, and means in, working units.
-    pub fn nearest(projection: &Matrix, means: &Matrix, units: &Units) -> Self {
+    /// The rule for the caller's rows that picks the nearest of some points of a table, in the
+    /// metric with this root.
+    pub fn nearest(table: &Table, basis: &Basis, metric: &Matrix, points: &Matrix) -> Self {
+        let (units, means) = (&basis.layout.units, table.unwhitened(basis, points));
+        let projection = metric.times(&table.whitening.matrix);
         // Affine forms cancel far from their origin, so put it where cells are most crowded.
-        let centres = means.times(&projection.transposed());
+        let centres = means.times_transposed(&projection);
         let crowding = |cell: usize| {
             let others = centres
                 .rows()
@@ -60,7 +52,7 @@ impl Rule {
             projection: Matrix::from_fn(projection.height(), projection.width(), |row, axis| {
                 projection[row][axis] * units.scales[axis]
             }),
-            forms: nearest_forms(offsets.times(&projection.transposed())),
+            forms: Affine::nearest(offsets.times_transposed(&projection)),
         }
     }
 

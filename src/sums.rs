@@ -1,12 +1,12 @@
-//! The cell sums of any sample, signed weights and own derivatives included.
+//! The one additive summary of bins, for any sample, signed weights and own derivatives included.
 
 use std::ops::Range;
 
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Label, vectorized};
-use crate::linalg::{Matrix, add_scaled};
+use crate::linalg::{Matrix, add_scaled, scale};
 use crate::runtime::{Runtime, pieces};
-use crate::table::{Array, Sample, Units};
+use crate::table::{Array, Rows, Sample, Units};
 
 /// Where each sum stands in a bin's row. The ones that a sample may lack come first.
 pub mod term {
@@ -120,6 +120,39 @@ impl BinSums {
         Self::assigned(sample, units, given, bins, runtime)
     }
 
+    /// The counts, masses and moments of whitened rows. Their other terms stay zero.
+    pub fn of_rows(rows: &Rows, labels: &[Label], bins: usize, runtime: &Runtime) -> Result<Self> {
+        let empty = || Self::empty(bins, rows.dimension());
+        let part = |chunk| {
+            let mut sums = empty();
+            for (range, columns, weights) in rows.blocks(chunk) {
+                for (lane, &label) in labels[range].iter().enumerate().take(BLOCK) {
+                    let point = columns.iter().map(|column| &column[lane]);
+                    sums.add(point, weights[lane], label.into());
+                }
+            }
+            sums
+        };
+        runtime.fold_chunks(rows.len(), empty(), part, Self::merged)
+    }
+
+    /// Adds a whitened row, or takes it out if its weight is negative.
+    #[inline(always)]
+    pub fn add<'a>(&mut self, point: impl IntoIterator<Item = &'a f64>, weight: f64, bin: usize) {
+        let (totals, moments) = self.0[bin].split_at_mut(MOMENTS);
+        totals[COUNT] += 1f64.copysign(weight);
+        totals[MASS] += weight;
+        for (sum, value) in moments.iter_mut().zip(point) {
+            *sum += weight * value;
+        }
+    }
+
+    #[inline]
+    pub fn relocate(&mut self, point: &[f64], weight: f64, from: usize, to: usize) {
+        self.add(point, weight, to);
+        self.add(point, -weight, from);
+    }
+
     /// Assigns and adds up in one pass. `assign` labels some rows, given their points.
     pub fn assigned(
         sample: &Sample,
@@ -190,7 +223,32 @@ impl BinSums {
         self.0.rows().map(move |sums| sums[term])
     }
 
+    #[inline]
+    pub fn count(&self, bin: usize) -> usize {
+        self.0[bin][COUNT] as usize
+    }
+
+    #[inline]
+    pub fn mass(&self, bin: usize) -> f64 {
+        self.0[bin][MASS]
+    }
+
+    pub fn masses(&self) -> Vec<f64> {
+        self.column(MASS).collect()
+    }
+
+    /// Each bin's mean; zero for an empty one.
+    pub fn means(&self) -> Matrix {
+        let mut means = Matrix::zeros(self.bins(), self.0.width() - MOMENTS);
+        for bin in (0..self.bins()).filter(|&bin| self.mass(bin) != 0.0) {
+            means[bin].copy_from_slice(self.moment(bin));
+            scale(&mut means[bin], self.mass(bin).recip());
+        }
+        means
+    }
+
     /// What `Layout::slope` needs beside the mass.
+    #[inline]
     pub fn moment(&self, bin: usize) -> &[f64] {
         &self.0[bin][MOMENTS..]
     }

@@ -5,14 +5,15 @@ use ndarray::Array2;
 use super::line::Line;
 use super::repair::{repair, settle};
 use super::{Events, Shape};
-use crate::cells::Cells;
 use crate::error::{Error, Result};
 use crate::kernels::Label;
 use crate::linalg::{Affine, Matrix, add_scaled, dot};
-use crate::objective::Goal;
+use crate::objective::{Criterion, Goal};
+use crate::rule::Rule;
 use crate::runtime::Runtime;
-use crate::solvers::exchange::{Budget, Criterion, Effort, descend, nearest, search};
+use crate::solvers::exchange::{Budget, Effort, descend, nearest, search};
 use crate::solvers::soft::{Annealing, anneal};
+use crate::sums::BinSums;
 use crate::sums::term::MASS;
 use crate::table::{Array, Basis, Model, Sample, Table};
 
@@ -41,7 +42,7 @@ pub fn generic_direction(goal: &Goal) -> Vec<f64> {
     for (axis, row) in whitening.rows().enumerate() {
         add_scaled(
             &mut direction,
-            1e-3 * (0.5 + super::draw::lot(0, axis as u64)),
+            1e-3 * (0.5 + crate::table::uniform(0, axis as u64)),
             row,
         );
     }
@@ -129,12 +130,10 @@ impl Ladder {
             return Ok(None);
         }
         let metric = criterion.metric(&fit.evaluation.factor.inverse);
-        let rule = self
-            .table
-            .nearest_rule(&self.basis, &metric, &fit.cells.means());
+        let rule = Rule::nearest(&self.table, &self.basis, &metric, &fit.cells.means());
         let nearest = nearest(rows, &fit.cells.means(), &metric, runtime)?;
         let kept = criterion
-            .evaluate(&Cells::of(rows, &nearest, bins, runtime)?)
+            .evaluate(&BinSums::of_rows(rows, &nearest, bins, runtime)?)
             .value;
         let promised = fit.value();
         self.labels = Some(fit.labels);

@@ -1,12 +1,12 @@
 //! Cross-validation: what a rule is worth on rows that had no part in its fit.
 
-use super::draw::lot;
 use super::{Events, Shape};
 use crate::error::Result;
 use crate::linalg::dot;
 use crate::objective::Goal;
 use crate::runtime::Runtime;
 use crate::sums::term::VARIANCE;
+use crate::table::uniform;
 
 /// From this many rows on, fewer folds lose nothing.
 const MANY_ROWS: usize = 10_000;
@@ -36,7 +36,7 @@ impl Fold {
         }
         // Every run of `count` rows gives one to each fold, which keeps a sorted table balanced.
         let fold_of = |row: u32| {
-            (row as usize + (count as f64 * lot(!seed, u64::from(row) / count as u64)) as usize)
+            (row as usize + (count as f64 * uniform(!seed, u64::from(row) / count as u64)) as usize)
                 % count
         };
         let folds = runtime.map(0..count, |fold| {

@@ -45,7 +45,7 @@ proptest! {
         let twin: Vec<f64> = matrix[0].iter().map(|slope| slope + 10f64.powi(gap)).collect();
         matrix.push(&twin);
         crate::linalg::scale(matrix.entries_mut(), 10f64.powi(size));
-        let exact = crate::rule::nearest_forms(matrix);
+        let exact = Affine::nearest(matrix);
         let (mut expected, mut found) = ([0; BLOCK], [0; BLOCK]);
         best_form(&exact, &block(&rows), &mut expected);
         Forms::new(&exact).best(&block(&rows), &mut vec![Single::default(); rows.width()], &mut found);

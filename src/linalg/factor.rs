@@ -1,9 +1,17 @@
 //! Triangular factors of an information matrix, with the columns kept in their order.
 //!
-//! Nuisances come first, so the trailing pivots are those of the Schur complement. Libraries
-//! reveal rank by reordering columns, which would lose that split.
+//! Nuisances come first, so the trailing pivots are those of the Schur complement. Pivoting would
+//! lose that split, so a column that adds no direction is left out where it stands.
 
-use crate::linalg::{Matrix, add_scaled, dot, scale};
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
+use faer::linalg::qr::no_pivoting::factor::{
+    qr_in_place, qr_in_place_scratch, recommended_block_size,
+};
+use faer::linalg::triangular_inverse::invert_lower_triangular;
+use faer::{Par, Side, Spec};
+
+use super::{Matrix, add_scaled, dot};
 
 /// A column adds no direction when what is left of it, after regression on those before it, is
 /// below this share of the terms of that regression.
@@ -20,66 +28,108 @@ pub struct Factor {
 }
 
 impl Factor {
-    /// Factors `rootᵀ root` by modified Gram-Schmidt, which does not square the condition number.
-    /// What is left of a column is judged against `sizes`.
+    /// Factors `rootᵀ root` by QR, which does not square the condition number. What is left of a
+    /// column is judged against `sizes`.
     pub fn of_root(root: &Matrix, sizes: &[f64], tolerance: f64) -> Self {
-        let size = root.width();
-        let mut columns = root.transposed();
+        // faer itself passes over a column of which less is left than this.
+        let tolerance = tolerance.max(16.0 * f64::EPSILON * root.height() as f64);
+        let (mut kept, mut dropped): (Vec<usize>, Vec<usize>) =
+            ((0..sizes.len()).collect(), vec![]);
+        loop {
+            let order = [&kept[..], &dropped].concat();
+            let lower = lower_by_qr(root, &order);
+            let least = |place: usize| tolerance * sizes[order[place]];
+            let solid = (0..kept.len()).take_while(|&place| lower[place][place] > least(place));
+            let inverse = inverted(&lower, solid.count());
+            let terms = |row: &[f64]| -> f64 {
+                let terms = row.iter().zip(&kept);
+                terms
+                    .map(|(share, &column)| share.abs() * sizes[column])
+                    .sum()
+            };
+            let rank = inverse
+                .rows()
+                .take_while(|row| tolerance * terms(row) < 1.0)
+                .count();
+            if rank == kept.len() {
+                return Self::in_place_of(&order, lower, inverse);
+            }
+            // With the first column that fails go all that the columns before it explain.
+            for (place, column) in (rank..).zip(kept.split_off(rank)) {
+                let rest = &lower[place][rank..];
+                match place > rank && dot(rest, rest).sqrt() > least(place) {
+                    true => kept.push(column),
+                    false => dropped.push(column),
+                }
+            }
+            dropped.sort_unstable();
+        }
+    }
+
+    /// From the factor of the columns in `order`, where those that add no direction come last.
+    fn in_place_of(order: &[usize], lower: Matrix, inverse: Matrix) -> Self {
+        let (size, rank) = (order.len(), inverse.height());
+        if rank == size {
+            return Self {
+                lower,
+                inverse,
+                blind: vec![],
+            };
+        }
+        let zeros = Matrix::zeros(size, size);
         let mut factor = Self {
-            lower: Matrix::zeros(size, size),
-            inverse: Matrix::identity(size),
+            lower: zeros.clone(),
+            inverse: zeros,
             blind: vec![],
         };
-        for column in 0..size {
-            let mut residual = columns[column].to_vec();
-            let mut mixture = factor.inverse[column].to_vec();
-            for earlier in 0..column {
-                let overlap = dot(&columns[earlier], &residual);
-                factor.lower[column][earlier] = overlap;
-                add_scaled(&mut residual, -overlap, &columns[earlier]);
-                add_scaled(&mut mixture, -overlap, &factor.inverse[earlier]);
+        for (place, &column) in order.iter().enumerate() {
+            for (other, &earlier) in order[..rank].iter().enumerate() {
+                if earlier <= column {
+                    factor.lower[column][earlier] = lower[place][other];
+                }
+                if place < rank {
+                    factor.inverse[column][earlier] = inverse[place][other];
+                }
             }
-            let pivot = dot(&residual, &residual).sqrt();
-            let terms: f64 = mixture
-                .iter()
-                .zip(sizes)
-                .map(|(share, size)| share.abs() * size)
-                .sum();
-            let normaliser = if pivot > tolerance * terms {
-                factor.lower[column][column] = pivot;
-                pivot.recip()
-            } else {
-                factor.blind.push(mixture.clone());
-                0.0
-            };
-            scale(&mut residual, normaliser);
-            scale(&mut mixture, normaliser);
-            columns[column].copy_from_slice(&residual);
-            factor.inverse[column].copy_from_slice(&mixture);
+        }
+        for &column in &order[rank..] {
+            let mut mixture = vec![0.0; size];
+            mixture[column] = 1.0;
+            for (overlap, axis) in factor.lower[column].iter().zip(factor.inverse.rows()) {
+                add_scaled(&mut mixture, -overlap, axis);
+            }
+            factor.blind.push(mixture);
         }
         factor
     }
 
-    /// The Cholesky factor from a lower triangle, unless a squared pivot is `floor` or less.
-    pub fn of_gram(mut lower: Matrix, floor: impl Fn(f64) -> f64) -> Option<Self> {
-        let size = lower.width();
-        let mut inverse = Matrix::identity(size);
+    /// The Cholesky factor from a lower triangle, unless a squared pivot is at most the `floor` of
+    /// its diagonal entry.
+    pub fn of_gram(gram: Matrix, floor: impl Fn(f64) -> f64) -> Option<Self> {
+        let size = gram.width();
+        // faer is fastest on columns, which are the rows of the transpose.
+        let mut upper = gram.transposed();
+        let scratch = cholesky_in_place_scratch::<f64>(size, Par::Seq, Spec::default());
+        cholesky_in_place(
+            upper.view_mut().transpose_mut(),
+            Default::default(),
+            Par::Seq,
+            MemStack::new(&mut MemBuffer::new(scratch)),
+            Spec::default(),
+        )
+        .ok()?;
+        let mut lower = gram;
         for row in 0..size {
-            let (solved, rest) = inverse.entries_mut().split_at_mut(row * size);
-            for (column, earlier) in solved.chunks_exact(size).enumerate() {
-                let entry = (lower[row][column] - dot(&lower[row][..column], &lower[column]))
-                    * earlier[column];
-                lower[row][column] = entry;
-                add_scaled(rest, -entry, &earlier[..=column]);
+            (upper[row][row].powi(2) > floor(lower[row][row])).then_some(())?;
+            for (column, entry) in lower[row].iter_mut().enumerate() {
+                *entry = if column <= row {
+                    upper[column][row]
+                } else {
+                    0.0
+                };
             }
-            let square = lower[row][row] - dot(&lower[row][..row], &lower[row]);
-            if square.is_nan() || square <= floor(lower[row][row]) {
-                return None;
-            }
-            lower[row][row] = square.sqrt();
-            lower[row][row + 1..].fill(0.0);
-            scale(&mut rest[..=row], lower[row][row].recip());
         }
+        let inverse = inverted(&lower, size);
         Some(Self {
             lower,
             inverse,
@@ -106,4 +156,44 @@ impl Factor {
     pub fn efficient(&self, first: usize) -> Matrix {
         Matrix::from_rows(self.inverse.width(), self.inverse.rows().skip(first))
     }
+}
+
+/// `Rᵀ` from the QR factorisation of some columns of `root`, with no negative pivot.
+fn lower_by_qr(root: &Matrix, order: &[usize]) -> Matrix {
+    let (height, size) = (root.height(), order.len());
+    let mut columns = Matrix::from_fn(size, height, |place, row| root[row][order[place]]);
+    let block = recommended_block_size::<f64>(height, size);
+    let scratch = qr_in_place_scratch::<f64>(height, size, block, Par::Seq, Spec::default());
+    qr_in_place(
+        columns.view_mut().transpose_mut(),
+        Matrix::zeros(height.min(size), block)
+            .view_mut()
+            .transpose_mut(),
+        Par::Seq,
+        MemStack::new(&mut MemBuffer::new(scratch)),
+        Spec::default(),
+    );
+    Matrix::from_fn(size, size, |place, axis| {
+        match axis <= place && axis < height {
+            true => columns[place][axis] * columns[axis][axis].signum(),
+            false => 0.0,
+        }
+    })
+}
+
+/// The inverse of the leading `size` rows and columns of a lower triangle.
+fn inverted(lower: &Matrix, size: usize) -> Matrix {
+    let mut inverse = Matrix::zeros(size, size);
+    invert_lower_triangular(
+        inverse.view_mut(),
+        lower.view().get(..size, ..size),
+        Par::Seq,
+    );
+    inverse
+}
+
+/// The eigenvalues of a symmetric matrix, ascending. They are NaN if its entries are not finite.
+pub fn eigenvalues(matrix: &Matrix) -> Vec<f64> {
+    let values = matrix.view().self_adjoint_eigenvalues(Side::Lower);
+    values.unwrap_or_else(|_| vec![f64::NAN; matrix.height()])
 }

@@ -2,6 +2,9 @@
 
 use std::ops::{Index, IndexMut};
 
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Matrix {
     height: usize,
@@ -33,8 +36,9 @@ impl Matrix {
     }
 
     pub fn from_rows<R: AsRef<[f64]>>(width: usize, rows: impl IntoIterator<Item = R>) -> Self {
-        let mut matrix = Self::zeros(0, width);
-        rows.into_iter().for_each(|row| matrix.push(row.as_ref()));
+        let (mut matrix, rows) = (Self::zeros(0, width), rows.into_iter());
+        matrix.entries.reserve(rows.size_hint().0 * width);
+        rows.for_each(|row| matrix.push(row.as_ref()));
         matrix
     }
 
@@ -72,29 +76,54 @@ impl Matrix {
         self.rows().map(|row| dot(row, vector)).collect()
     }
 
+    pub fn view(&self) -> MatRef<'_, f64> {
+        MatRef::from_row_major_slice(&self.entries, self.height, self.width)
+    }
+
+    pub fn view_mut(&mut self) -> MatMut<'_, f64> {
+        MatMut::from_row_major_slice_mut(&mut self.entries, self.height, self.width)
+    }
+
     pub fn times(&self, other: &Self) -> Self {
-        let mut product = Self::zeros(self.height, other.width);
-        for row in 0..self.height {
-            for (&factor, terms) in self[row].iter().zip(other.rows()) {
-                if factor != 0.0 {
-                    add_scaled(&mut product[row], factor, terms);
-                }
-            }
-        }
-        product
+        product(self.view(), other.view())
     }
 
     /// `self·otherᵀ`.
     pub fn times_transposed(&self, other: &Self) -> Self {
-        Self::from_fn(self.height, other.height, |row, column| {
-            dot(&self[row], &other[column])
-        })
+        product(self.view(), other.view().transpose())
     }
 
     /// `selfᵀ self`.
     pub fn gram(&self) -> Self {
-        self.transposed().times(self)
+        product(self.view().transpose(), self.view())
     }
+
+    /// The length of each column.
+    pub fn column_lengths(&self) -> Vec<f64> {
+        let mut squares = vec![0.0; self.width];
+        for row in self.rows() {
+            for (square, entry) in squares.iter_mut().zip(row) {
+                *square += entry * entry;
+            }
+        }
+        squares.into_iter().map(f64::sqrt).collect()
+    }
+}
+
+/// On one thread, so that no sum depends on their number. faer is fastest on columns, so it is
+/// given the transposes.
+fn product(left: MatRef<f64>, right: MatRef<f64>) -> Matrix {
+    let mut product = Matrix::zeros(left.nrows(), right.ncols());
+    let result = product.view_mut().transpose_mut();
+    matmul(
+        result,
+        Accum::Replace,
+        right.transpose(),
+        left.transpose(),
+        1.0,
+        Par::Seq,
+    );
+    product
 }
 
 impl Index<usize> for Matrix {
@@ -125,6 +154,17 @@ impl Affine {
         Self {
             offset: vec![0.0; matrix.height],
             matrix,
+        }
+    }
+
+    /// The forms whose largest marks the nearest centre: `c·y − |c|²/2`.
+    pub fn nearest(centres: Matrix) -> Self {
+        Self {
+            offset: centres
+                .rows()
+                .map(|centre| -0.5 * dot(centre, centre))
+                .collect(),
+            matrix: centres,
         }
     }
 }

@@ -37,12 +37,8 @@ impl Binned {
             root.push(&slope);
         }
         // Own derivatives can be larger than the scores.
-        let lengths = root.transposed();
-        let sizes: Vec<f64> = lengths
-            .rows()
-            .zip(&basis.sizes)
-            .map(|(column, size)| dot(column, column).sqrt().max(*size))
-            .collect();
+        let lengths = root.column_lengths().into_iter().zip(&basis.sizes);
+        let sizes: Vec<f64> = lengths.map(|(length, size)| length.max(*size)).collect();
         require!(
             sizes.iter().all(|size| size.is_finite()),
             "derivatives dwarf weights times scores by more than floats can hold; check their units"
@@ -97,7 +93,7 @@ impl Binned {
             layout.on_rows(&efficient),
             layout.on_rows(&basis.unbinned.efficient(first)),
         );
-        let centres = efficient.times(&self.means.transposed());
+        let centres = efficient.times_transposed(&self.means);
         // Sigma j responds along column j of the whitening map.
         let mut axes = Matrix::from_fn(count, count, |parameter, axis| {
             efficient[axis][first + parameter]

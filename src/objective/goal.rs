@@ -1,9 +1,9 @@
-//! `log det I − (1 − ε) log det C` of any bin sums, and its gradient.
+//! The objective of any bin sums, and its gradient.
 
 use super::Limits;
 use crate::linalg::Factor;
 use crate::linalg::{Affine, Matrix, add_scaled, dot, scale};
-use crate::objective::{Binned, variance_share};
+use crate::objective::{Binned, Objective, variance_share};
 use crate::sums::BinSums;
 use crate::sums::term::{MASS, MOMENTS, VARIANCE};
 use crate::table::Basis;
@@ -18,6 +18,13 @@ pub struct Goal<'a> {
 impl Goal<'_> {
     pub fn with_epsilon(self, epsilon: f64) -> Self {
         Self { epsilon, ..self }
+    }
+
+    fn objective(&self) -> Objective {
+        Objective {
+            nuisances: self.basis.layout.first_interest,
+            epsilon: self.epsilon,
+        }
     }
 
     pub fn interests(&self) -> usize {
@@ -40,12 +47,12 @@ impl Goal<'_> {
 
     /// Relative to the unbinned information, so at ε = 0 it is `interests` log retentions.
     pub fn value_of(&self, factor: &Factor) -> f64 {
-        let (unbinned, first) = (&self.basis.unbinned, self.basis.layout.first_interest);
-        let nuisances = (0..first).filter(|&axis| self.epsilon > 0.0 && unbinned.pivot(axis) > 0.0);
-        let seen: f64 = nuisances
-            .map(|axis| 2.0 * (factor.pivot(axis) / unbinned.pivot(axis)).ln())
-            .sum();
-        factor.log_det_from(first) - unbinned.log_det_from(first) + self.epsilon * seen
+        let relative = |axis: usize| match self.basis.unbinned.pivot(axis) {
+            0.0 => 1.0,
+            unbinned => factor.pivot(axis) / unbinned,
+        };
+        self.objective()
+            .value((0..factor.lower.width()).map(relative))
     }
 
     pub fn value(&self, sums: &BinSums) -> f64 {
@@ -55,12 +62,9 @@ impl Goal<'_> {
 
     /// A root of the gradient with respect to I, as a map of a row's `x`.
     pub fn metric(&self, factor: &Factor) -> Affine {
-        let first = self.basis.layout.first_interest;
-        let mut root = factor.efficient(if self.epsilon > 0.0 { 0 } else { first });
-        for axis in 0..root.height() - self.interests() {
-            scale(&mut root[axis], self.epsilon.sqrt());
-        }
-        self.basis.layout.on_rows(&root)
+        self.basis
+            .layout
+            .on_rows(&self.objective().metric(&factor.inverse))
     }
 
     /// A bin's `W + v`, and its `m / (W + v)` under `metric`, less the metric's offset. Without

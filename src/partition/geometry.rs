@@ -3,8 +3,9 @@
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, residuals, squared_norms, transform};
 use crate::linalg::{Affine, Matrix, dot, squared_distance};
+use crate::objective::Criterion;
 use crate::runtime::Runtime;
-use crate::solvers::exchange::{Criterion, Fit, Scan};
+use crate::solvers::exchange::{Fit, Scan};
 use crate::table::Rows;
 
 /// Taken over the admissible moves: those of rows that are not alone in their cell.
@@ -48,7 +49,7 @@ impl Geometry {
                 &Scan::new(
                     rows,
                     &fit.labels,
-                    &cells.masses,
+                    &cells.masses(),
                     &means,
                     criterion.metric(inverse),
                     runtime,
@@ -57,10 +58,7 @@ impl Geometry {
             }
         };
         let metric = criterion.metric(inverse);
-        let (centres, mut point) = (
-            means.times(&metric.transposed()),
-            vec![0.0; rows.dimension()],
-        );
+        let (centres, mut point) = (means.times_transposed(&metric), vec![0.0; rows.dimension()]);
         for row in suspects.iter().map(|suspect| suspect.row) {
             runtime.check()?;
             let (weight, own) = (
@@ -81,8 +79,7 @@ impl Geometry {
             for (other, centre) in centres.rows().enumerate() {
                 let violation = stay - squared_distance(&projected, centre);
                 if violation > TIE * stay {
-                    let bound =
-                        leverage * (cells.masses[own].recip() + cells.masses[other].recip());
+                    let bound = leverage * (cells.mass(own).recip() + cells.mass(other).recip());
                     geometry.violating_moves += 1;
                     geometry.maximum_violation = geometry.maximum_violation.max(violation);
                     geometry.maximum_residual = geometry.maximum_residual.max(violation - bound);
@@ -104,9 +101,8 @@ fn bound_range(rows: &Rows, fit: &Fit, means: &Matrix, runtime: &Runtime) -> Res
     let none = (0.0, f64::INFINITY);
     let factors: Vec<Option<(f64, f64)>> = (0..cells.bins())
         .map(|own| {
-            let others = (0..cells.bins()).filter(|&other| other != own && cells.counts[own] > 1);
-            let factors =
-                others.map(|other| cells.masses[own].recip() + cells.masses[other].recip());
+            let others = (0..cells.bins()).filter(|&other| other != own && cells.count(own) > 1);
+            let factors = others.map(|other| cells.mass(own).recip() + cells.mass(other).recip());
             factors
                 .map(|factor| (factor, factor))
                 .reduce(|range, other| widen(range, &other))

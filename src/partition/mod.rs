@@ -4,28 +4,27 @@ pub mod geometry;
 
 use rayon::prelude::*;
 
-use crate::cells::Cells;
 use crate::error::Result;
 use crate::kernels::Label;
 use crate::linalg::{Factor, RANK_TOLERANCE};
 use crate::linalg::{Matrix, argmax, dot};
+use crate::objective::Criterion;
 use crate::partition::geometry::Geometry;
 use crate::report::Report;
 use crate::require;
 use crate::rule::Rule;
 use crate::runtime::{CHUNK, Runtime};
 use crate::solvers::ceiling::{Probe, Slicer, Tilted, tilted};
-use crate::solvers::exchange::{
-    Criterion, Effort, Fit, TINY_TABLE, descend, ease_boundaries, search,
-};
+use crate::solvers::exchange::{Effort, Fit, TINY_TABLE, descend, ease_boundaries, search};
+use crate::sums::BinSums;
 use crate::table::{Basis, Model, Rows, Sample, Table};
 
 /// Scores count as centred when their mean is below this many standard deviations.
 const CENTRED: f64 = 1e-6;
 /// A fit this near its ceiling needs no search.
 const GOOD_GAP: f64 = 1e-3;
-/// Intervals this many rows' worth below their ceiling descend under a tether.
-const TETHERED_ROWS: f64 = 0.5;
+/// Intervals this many rows' worth below their ceiling descend under a proximal term.
+const FAR_ROWS: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
@@ -118,7 +117,8 @@ pub fn optimize(
         *distance *= weight_scale;
     }
     let (stable, fit_value) = (fit.is_stable(), fit.value());
-    let rule = table.nearest_rule(
+    let rule = Rule::nearest(
+        &table,
         &basis,
         &criterion.metric(&fit.evaluation.factor.inverse),
         &fit.cells.means(),
@@ -172,10 +172,11 @@ pub fn efficient_score_bound(
         vec![0.0; table.nuisances],
         runtime,
     )?;
-    let cells = Cells::of(&table.rows, &probe.labels, bins, runtime)?;
-    let used = cells.counts.iter().take_while(|&&count| count > 0).count();
+    let cells = BinSums::of_rows(&table.rows, &probe.labels, bins, runtime)?;
+    let used = (0..bins).take_while(|&cell| cells.count(cell) > 0).count();
     let means = Matrix::from_rows(table.rows.dimension(), cells.means().rows().take(used));
-    let rule = table.nearest_rule(
+    let rule = Rule::nearest(
+        &table,
         basis,
         &criterion.metric(&Matrix::identity(means.width())),
         &means,
@@ -239,7 +240,7 @@ fn exact_start(
         return Ok(None);
     }
     let (labels, _) = Slicer::new(&table.rows, bins).slice(&scatter[argmax(diagonal)], runtime)?;
-    let cells = Cells::of(&table.rows, &labels, bins, runtime)?;
+    let cells = BinSums::of_rows(&table.rows, &labels, bins, runtime)?;
     let value = criterion.evaluate(&cells).value;
     Ok(Some(Tilted {
         ceiling: value,
@@ -294,15 +295,14 @@ fn solve(
         else {
             return search(rows, criterion, bins, effort, None, runtime);
         };
-        let fit =
-            if criterion.is_profiled() && (ceiling - value) * rows.len() as f64 > TETHERED_ROWS {
-                let tilt = Matrix::from_rows(1, tilt.chunks(1));
-                polish(ease_boundaries(
-                    rows, labels, bins, criterion, &tilt, runtime,
-                )?)?
-            } else {
-                polish(labels)?
-            };
+        let fit = if criterion.is_profiled() && (ceiling - value) * rows.len() as f64 > FAR_ROWS {
+            let tilt = Matrix::from_rows(1, tilt.chunks(1));
+            polish(ease_boundaries(
+                rows, labels, bins, criterion, &tilt, runtime,
+            )?)?
+        } else {
+            polish(labels)?
+        };
         if ceiling - fit.value() <= slack {
             return Ok(fit);
         }

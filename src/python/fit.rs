@@ -7,7 +7,7 @@ use super::convert::{Record, SampleArgument, narrow_labels, record, rule_record}
 use super::report::report_record;
 use super::run;
 use crate::error::Result;
-use crate::fit::{self, Choice, Draw, Events, Settings, Shape, Totals};
+use crate::fit::{self, Choice, Events, Settings, Shape};
 use crate::linalg::Matrix;
 use crate::objective::Binned;
 use crate::objective::{Goal, Limits};
@@ -15,6 +15,7 @@ use crate::report::{Report, SamplingNoise};
 use crate::rule::Rule;
 use crate::sums::BinSums;
 use crate::table::{Basis, Model};
+use crate::table::{Draw, Totals};
 
 type Call<'py> = Bound<'py, PyAny>;
 
@@ -369,7 +370,7 @@ fn ceilings(
     run(py, call, |runtime| {
         let basis = Basis::of(&sample, &model, runtime)?;
         let table = crate::table::Table::new(&sample, &basis, runtime)?;
-        let criterion = crate::solvers::exchange::Criterion::new(&table, 0.0);
+        let criterion = crate::objective::Criterion::new(&table, 0.0);
         let ceiling = |&bins: &usize| {
             let found = crate::solvers::ceiling::tilted(
                 &table.rows,

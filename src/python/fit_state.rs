@@ -3,10 +3,11 @@
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-use crate::fit::{Settings, Shape, Totals};
+use crate::fit::{Settings, Shape};
 use crate::linalg::{Affine, Matrix};
 use crate::objective::{Floors, Limits};
 use crate::solvers::soft::Annealing;
+use crate::table::Totals;
 use crate::table::{Extent, Moments};
 
 impl<'py> IntoPyObject<'py> for Totals {

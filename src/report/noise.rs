@@ -1,7 +1,7 @@
 //! Whether bins measure the nuisances, or only the sampling noise of the rows that fill them.
 
 use crate::linalg::{Factor, RANK_TOLERANCE};
-use crate::linalg::{Matrix, argmax, dot, scale};
+use crate::linalg::{Matrix, eigenvalues, scale};
 use crate::objective::Binned;
 use crate::sums::BinSums;
 use crate::sums::term::{MASS, NOISE};
@@ -11,7 +11,6 @@ use crate::table::Basis;
 pub const RESOLVED_NUISANCES: f64 = 5.0;
 /// A prior is set against the noise of at most this many bins.
 const PRIOR_BINS: f64 = 4.0;
-const POWER_STEPS: usize = 40;
 
 #[derive(Clone, Copy, Debug)]
 pub struct SamplingNoise {
@@ -63,7 +62,8 @@ impl SamplingNoise {
             factor.lower.transposed().rows().chain(prior.rows()),
         );
         let trusted = Factor::of_root(&root, &binned.sizes, RANK_TOLERANCE);
-        let worst = shares.len() as f64 * largest_eigenvalue(&noise_against(&trusted));
+        let largest = eigenvalues(&noise_against(&trusted)).pop().unwrap_or(0.0);
+        let worst = shares.len() as f64 * largest;
         Self {
             ratio: if worst > 1e-12 {
                 worst.recip()
@@ -77,19 +77,4 @@ impl SamplingNoise {
     pub fn is_resolved(&self) -> bool {
         self.ratio >= RESOLVED_NUISANCES
     }
-}
-
-/// Of a symmetric matrix that is positive semidefinite but for rounding.
-fn largest_eigenvalue(matrix: &Matrix) -> f64 {
-    if matrix.height() == 0 {
-        return 0.0;
-    }
-    let mut vector = matrix[argmax(matrix.rows().map(|row| dot(row, row)))].to_vec();
-    let mut length = 0.0;
-    for _ in 0..POWER_STEPS {
-        length = dot(&vector, &vector).sqrt();
-        scale(&mut vector, length.max(f64::MIN_POSITIVE).recip());
-        vector = matrix.apply(&vector);
-    }
-    length
 }

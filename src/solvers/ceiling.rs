@@ -6,13 +6,13 @@
 
 use rayon::prelude::*;
 
-use crate::cells::Cells;
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Label, transform};
 use crate::linalg::{Affine, Matrix, add_scaled, dot};
+use crate::objective::Criterion;
 use crate::runtime::{CHUNK, Runtime};
-use crate::solvers::exchange::Criterion;
 use crate::solvers::intervals;
+use crate::sums::BinSums;
 use crate::table::Rows;
 
 const MAX_PROGRAMS: usize = 24;
@@ -105,7 +105,7 @@ impl Probe {
     ) -> Result<Self> {
         let direction: Vec<f64> = tilt.iter().map(|tilt| -tilt).chain([1.0]).collect();
         let (labels, _) = slicer.slice(&direction, runtime)?;
-        let cells = Cells::of(slicer.rows, &labels, slicer.bins, runtime)?;
+        let cells = BinSums::of_rows(slicer.rows, &labels, slicer.bins, runtime)?;
         let root = criterion.root(&cells);
         let along = root.apply(&direction);
         let bound = dot(&along, &along);

@@ -2,7 +2,7 @@
 
 use super::{Extent, Moments, Sample, Units};
 use crate::error::{Error, Result};
-use crate::linalg::{Affine, Matrix, dot};
+use crate::linalg::{Affine, Matrix};
 use crate::linalg::{Factor, RANK_TOLERANCE};
 use crate::require;
 use crate::runtime::Runtime;
@@ -157,15 +157,9 @@ impl Basis {
         );
         // Centring removes a column's mean, but not the rounding that came with it.
         let centred = |column: usize| layout.units.centre[column].abs() * moments.root[0][0];
-        let sizes: Vec<f64> = root
-            .transposed()
-            .rows()
-            .zip(&layout.columns)
-            .map(|(entries, column)| {
-                dot(entries, entries)
-                    .sqrt()
-                    .max(column.map_or(0.0, centred))
-            })
+        let lengths = root.column_lengths().into_iter().zip(&layout.columns);
+        let sizes: Vec<f64> = lengths
+            .map(|(length, column)| length.max(column.map_or(0.0, centred)))
             .collect();
         // With some room, so that a direction kept here is not lost once bins have weakened it.
         let mut unbinned = Factor::of_root(&root, &sizes, 5.0 * RANK_TOLERANCE);
@@ -215,11 +209,9 @@ impl Basis {
             .map(|mean| mean * self.mass.sqrt())
             .collect();
         let total = self.layout.slope(self.mass.sqrt(), &moment);
-        let rows = self.prior_root.rows().chain([total.as_slice()]);
-        Matrix::from_rows(
-            total.len(),
-            rows.map(|row| self.unbinned.inverse.apply(row)),
-        )
+        let mut root = self.prior_root.clone();
+        root.push(&total);
+        root.times_transposed(&self.unbinned.inverse)
     }
 
     /// How much whitening magnifies rounding in the rows.
@@ -236,7 +228,7 @@ impl Basis {
 
 /// Turns the factor for absolute weights into the one for signed weights.
 fn without_negatives(absolute: Factor, negative_root: &Matrix) -> Result<Factor> {
-    let negative = negative_root.times(&absolute.inverse.transposed()).gram();
+    let negative = negative_root.times_transposed(&absolute.inverse).gram();
     let size = negative.width();
     let signed = Matrix::from_fn(size, size, |row, column| {
         f64::from(row == column) - 2.0 * negative[row][column]

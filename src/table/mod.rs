@@ -2,21 +2,24 @@
 
 mod basis;
 mod distinct;
+mod draw;
 mod moments;
 mod rows;
 mod sample;
+mod totals;
 
 pub use basis::{Basis, Layout, Model};
 pub use distinct::fingerprint;
+pub use draw::{Draw, subsample, uniform};
 pub use moments::{Extent, Moments, Units};
 pub use rows::Rows;
 pub use sample::{Array, Sample};
+pub use totals::Totals;
 
 use self::distinct::{Groups, WEIGHTLESS};
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Label, transform};
 use crate::linalg::{Affine, Matrix, dot};
-use crate::rule::Rule;
 use crate::runtime::{Runtime, pieces};
 
 /// A sample with no negative weight, as the solvers see it.
@@ -87,9 +90,8 @@ impl Table {
         })
     }
 
-    /// The rule for the caller's rows that picks the nearest of some points of this table, in the
-    /// metric with this root.
-    pub fn nearest_rule(&self, basis: &Basis, metric: &Matrix, points: &Matrix) -> Rule {
+    /// Points of this table as rows in working units.
+    pub fn unwhitened(&self, basis: &Basis, points: &Matrix) -> Matrix {
         let Basis {
             layout, unbinned, ..
         } = basis;
@@ -102,8 +104,7 @@ impl Table {
                 means[cell][column] += dot(&loadings, point);
             }
         }
-        let projection = metric.times(&self.whitening.matrix);
-        Rule::nearest(&projection, &means, &layout.units)
+        means
     }
 
     /// The caller's labels for the distinct rows. Identical rows follow the first of them.

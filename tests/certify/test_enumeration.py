@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import scorequant as sq
-from exact.oracle import random_problem
+from certify.oracle import random_problem
 
 
 @pytest.mark.parametrize("seed", range(400))

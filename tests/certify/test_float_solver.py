@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import scorequant as sq
-from exact.oracle import Q
+from certify.oracle import Q
 
 
 def table(seed, n_rows, n_columns):

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 import scorequant as sq
-from exact.oracle import Problem, Q, text
+from certify.oracle import Problem, Q, text
 
 LABELS = [0, 0, 1, 2, 2, 1]
 

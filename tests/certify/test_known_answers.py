@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import scorequant as sq
-from exact.oracle import Q, text
+from certify.oracle import Q, text
 
 PROFILED = sq.ProfiledDOptimality(0)
 RAW = np.array([(4, -4), (-5, 2), (-1, 0), (-5, -1), (2, -2), (4, 3), (2, 4), (2, -4)])

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import scorequant as sq
-from exact.oracle import Problem, random_problem
+from certify.oracle import Problem, random_problem
 
 PROFILED = sq.ProfiledDOptimality(0)
 

@@ -1,7 +1,8 @@
 //! Keeping the best fits that differ in more than a few rows.
 
-use super::{Criterion, Fit};
+use super::Fit;
 use crate::linalg::{Matrix, squared_distance};
+use crate::objective::Criterion;
 
 /// Fits are alike when their means differ by less than this share of the squared cell spacing.
 const ALIKE: f64 = 0.02;
@@ -37,7 +38,7 @@ impl Outline {
         let metric = criterion.metric(&fit.evaluation.factor.inverse);
         let (centres, masses) = (
             fit.cells.means().times_transposed(&metric),
-            fit.cells.masses.clone(),
+            fit.cells.masses(),
         );
         let spacing = |cell: usize| {
             let others = centres

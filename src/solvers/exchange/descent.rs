@@ -1,13 +1,13 @@
 //! From any labels to exchange-stable ones.
 
-use super::criterion::{Criterion, Evaluation};
 use super::moves::State;
 use super::scan::{Scan, Suspect};
-use crate::cells::Cells;
 use crate::error::Result;
 use crate::kernels::{DOMINANT, Label, squared_norms};
 use crate::linalg::Matrix;
+use crate::objective::{Criterion, Evaluation};
 use crate::runtime::Runtime;
+use crate::sums::BinSums;
 use crate::table::Rows;
 
 /// The active set is this much smaller than its parent, unless the moves need more.
@@ -30,7 +30,7 @@ pub struct Budget {
 #[derive(Clone, Debug)]
 pub struct Fit {
     pub labels: Vec<Label>,
-    pub cells: Cells,
+    pub cells: BinSums,
     pub evaluation: Evaluation,
     /// The value at the start and after each pass that moved rows.
     pub history: Vec<f64>,
@@ -68,7 +68,8 @@ pub fn descend(
 ) -> Result<Fit> {
     let mut state = State::new(rows, &mut labels, bins, criterion, runtime)?;
     if state.evaluation.value == f64::NEG_INFINITY {
-        let ridge = criterion.with_ridge();
+        // Under a weak constraint on every parameter, no labels are singular.
+        let ridge = criterion.with_prior(Matrix::identity(rows.dimension()), 1e-4);
         let mut escape = State::at(state.cells, &ridge, runtime);
         escape.settle(rows, &mut labels, 0)?;
         state = State::at(escape.cells, criterion, runtime);
@@ -88,10 +89,10 @@ pub fn descend(
             break;
         }
         // Running sums lose the light rows once much heavier ones have passed through.
-        let masses = state.cells.masses.iter().copied();
+        let masses = state.cells.masses().into_iter();
         let lightest = masses.clone().fold(f64::INFINITY, f64::min);
         if lightest * (rows.len() as f64) < 1e3 * DOMINANT * masses.sum::<f64>() {
-            state.cells = Cells::of(rows, &labels, bins, runtime)?;
+            state.cells = BinSums::of_rows(rows, &labels, bins, runtime)?;
             state.evaluation = criterion.evaluate(&state.cells);
         }
         history.push(state.evaluation.value);
@@ -137,7 +138,7 @@ impl<'a> State<'a> {
         ))
     }
 
-    pub(super) fn at(cells: Cells, criterion: &'a Criterion, runtime: &'a Runtime) -> Self {
+    pub(super) fn at(cells: BinSums, criterion: &'a Criterion, runtime: &'a Runtime) -> Self {
         Self {
             criterion,
             runtime,
@@ -194,9 +195,9 @@ fn fill_empty_cells(
     labels: &mut [Label],
     bins: usize,
     runtime: &Runtime,
-) -> Result<Cells> {
-    let mut cells = Cells::of(rows, labels, bins, runtime)?;
-    let empty: Vec<usize> = (0..bins).filter(|&cell| cells.counts[cell] == 0).collect();
+) -> Result<BinSums> {
+    let cells = BinSums::of_rows(rows, labels, bins, runtime)?;
+    let empty: Vec<usize> = (0..bins).filter(|&cell| cells.count(cell) == 0).collect();
     if empty.is_empty() {
         return Ok(cells);
     }
@@ -217,8 +218,9 @@ fn fill_empty_cells(
     losses.select_nth_unstable_by(bins - 1, |left, right| left.0.total_cmp(&right.0));
     losses[..bins].sort_by(|left, right| left.0.total_cmp(&right.0));
     let mut empty = empty.into_iter();
+    let mut counts: Vec<usize> = (0..bins).map(|cell| cells.count(cell)).collect();
     for &(_, row) in &losses[..bins] {
-        let count = &mut cells.counts[usize::from(labels[row])];
+        let count = &mut counts[usize::from(labels[row])];
         if *count > 1
             && let Some(cell) = empty.next()
         {
@@ -226,5 +228,5 @@ fn fill_empty_cells(
             labels[row] = cell as Label;
         }
     }
-    Cells::of(rows, labels, bins, runtime)
+    BinSums::of_rows(rows, labels, bins, runtime)
 }

@@ -1,17 +1,16 @@
 //! The exchange solver: monotone moves of rows between cells.
 
 mod basins;
-mod criterion;
 mod descent;
+mod gain;
 mod moves;
+mod proximal;
 mod scan;
 mod search;
 mod starts;
-pub mod summary;
-mod tether;
+mod summary;
 
-pub use criterion::{Criterion, Evaluation};
 pub use descent::{Budget, Fit, descend};
+pub use proximal::ease_boundaries;
 pub use scan::{Scan, nearest};
 pub use search::{Effort, TINY_TABLE, search};
-pub use tether::ease_boundaries;

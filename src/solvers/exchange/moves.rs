@@ -1,12 +1,13 @@
 //! The steps of the exchange. Each one raises the criterion or changes nothing.
 
-use super::criterion::{Criterion, Evaluation, Term, VALUE_TOLERANCE, Verdict};
+use super::gain::{Term, Verdict};
 use super::scan::{Scan, Suspect};
-use crate::cells::Cells;
 use crate::error::Result;
 use crate::kernels::{DOMINANT, Label};
 use crate::linalg::{Matrix, add_scaled, scale, squared_distance};
+use crate::objective::{Criterion, Evaluation};
 use crate::runtime::Runtime;
+use crate::sums::BinSums;
 use crate::table::Rows;
 
 /// The share of the means' last shift that a batch expects again.
@@ -16,11 +17,16 @@ const SMALLEST_BATCH: usize = 4;
 /// Rows that a scan covers in the time of a few exact gains.
 const ROWS_PER_TRIAL: usize = 100;
 
+/// A profiled nuisance whose whitened pivot is below this is barely seen.
+const BLIND: f64 = 0.1;
+/// A difference of two values counts as a gain when it exceeds this.
+const VALUE_TOLERANCE: f64 = 1e-12;
+
 /// The cells of all rows, and the criterion there. Steps may see only some of the rows.
 pub struct State<'a> {
     pub criterion: &'a Criterion,
     pub runtime: &'a Runtime,
-    pub cells: Cells,
+    pub cells: BinSums,
     pub evaluation: Evaluation,
     pub moves: usize,
     /// A factor on every tolerance.
@@ -28,8 +34,8 @@ pub struct State<'a> {
 }
 
 /// A row cannot leave a cell empty, nor so light that running sums lose what is left.
-fn can_leave(cells: &Cells, cell: usize, weight: f64) -> bool {
-    cells.counts[cell] > 1 && weight < (1.0 - DOMINANT) * cells.masses[cell]
+fn can_leave(cells: &BinSums, cell: usize, weight: f64) -> bool {
+    cells.count(cell) > 1 && weight < (1.0 - DOMINANT) * cells.mass(cell)
 }
 
 impl State<'_> {
@@ -38,7 +44,7 @@ impl State<'_> {
         Scan::new(
             rows,
             labels,
-            &self.cells.masses,
+            &self.cells.masses(),
             means,
             metric,
             self.runtime,
@@ -79,8 +85,14 @@ impl State<'_> {
         Ok((scan, moved))
     }
 
+    /// Whether the cells see a profiled nuisance so little that any batch overturns the regression.
+    fn is_blind(&self) -> bool {
+        let barely_seen = |axis| self.evaluation.factor.pivot(axis) < BLIND;
+        self.criterion.is_profiled() && (0..self.criterion.objective.nuisances).any(barely_seen)
+    }
+
     /// Takes these cells if they are better.
-    fn adopt(&mut self, cells: Cells) -> bool {
+    fn adopt(&mut self, cells: BinSums) -> bool {
         let evaluation = self.criterion.evaluate(&cells);
         let noise = if evaluation.delicate || self.evaluation.delicate {
             1e3
@@ -97,8 +109,7 @@ impl State<'_> {
 
     /// Moves all suspects at once. That can lower the criterion, so it is checked.
     fn batch(&mut self, rows: &Rows, labels: &mut [Label], scan: &Scan) -> usize {
-        if scan.suspects.len() < SMALLEST_BATCH || self.criterion.is_blind(&self.evaluation.factor)
-        {
+        if scan.suspects.len() < SMALLEST_BATCH || self.is_blind() {
             return 0;
         }
         let (mut cells, mut point) = (self.cells.clone(), vec![0.0; rows.dimension()]);
@@ -129,7 +140,7 @@ impl State<'_> {
         let mut terms = [Term::new(point.len()), Term::new(point.len())];
         // Once moves have made the list stale, a fresh scan is cheaper than going on.
         let (mut failures, patience) = (0, 64 + rows.len() / ROWS_PER_TRIAL);
-        let (mut moved, mut stale, masses) = (0, false, self.cells.masses.clone());
+        let (mut moved, mut stale, masses) = (0, false, self.cells.masses());
         for &Suspect { row, rival, .. } in &scan.suspects {
             self.runtime.check()?;
             let (weight, own) = (
@@ -188,7 +199,7 @@ impl State<'_> {
         match if self.evaluation.delicate {
             Verdict::Unsure
         } else {
-            self.criterion.judge(leaving, joining, self.caution)
+            Term::judge(leaving, joining, self.criterion.objective, self.caution)
         } {
             Verdict::Loses => false,
             Verdict::Gains => {
@@ -212,8 +223,8 @@ impl State<'_> {
     pub fn move_dominant(&mut self, rows: &Rows, labels: &mut [Label]) -> Result<usize> {
         let (bins, mut point) = (self.cells.bins(), vec![0.0; rows.dimension()]);
         let lightest = (0..bins)
-            .filter(|&cell| self.cells.counts[cell] > 1)
-            .map(|cell| self.cells.masses[cell])
+            .filter(|&cell| self.cells.count(cell) > 1)
+            .map(|cell| self.cells.mass(cell))
             .fold(f64::INFINITY, f64::min);
         let heavy = self.runtime.map_chunks(rows.len(), |chunk| {
             let blocks = rows
@@ -223,8 +234,7 @@ impl State<'_> {
         })?;
         for row in heavy.into_iter().flatten().flatten() {
             let (own, weight) = (usize::from(labels[row]), rows.weight(row));
-            if self.cells.counts[own] == 1
-                || weight < (1.0 - 2.0 * DOMINANT) * self.cells.masses[own]
+            if self.cells.count(own) == 1 || weight < (1.0 - 2.0 * DOMINANT) * self.cells.mass(own)
             {
                 continue;
             }
@@ -232,10 +242,8 @@ impl State<'_> {
             let other = (own + 1) % bins;
             labels[row] = other as Label;
             let mut without = self.cells.clone();
-            let fresh = Cells::of(rows, labels, bins, self.runtime)?;
-            without.masses[own] = fresh.masses[own];
-            without.moments[own].copy_from_slice(&fresh.moments[own]);
-            without.counts[own] -= 1;
+            let fresh = BinSums::of_rows(rows, labels, bins, self.runtime)?;
+            without.0[own].copy_from_slice(&fresh.0[own]);
             for target in (0..bins).filter(|&target| target != own) {
                 self.runtime.check()?;
                 let mut cells = without.clone();

@@ -5,7 +5,6 @@ use rayon::prelude::*;
 use crate::error::Result;
 use crate::kernels::{BLOCK, Label, Margins, Screener, Targets, best_form};
 use crate::linalg::{Affine, Matrix};
-use crate::rule::nearest_forms;
 use crate::runtime::Runtime;
 use crate::table::Rows;
 
@@ -142,7 +141,7 @@ pub fn nearest(
     metric: &Matrix,
     runtime: &Runtime,
 ) -> Result<Vec<Label>> {
-    let mut projected = nearest_forms(points.times_transposed(metric));
+    let mut projected = Affine::nearest(points.times_transposed(metric));
     // Rows on a lattice tie exactly; rounding, which depends on the units, must not decide.
     for (cell, offset) in projected.offset.iter_mut().enumerate() {
         *offset *= 1.0 + 1e-12 * cell as f64;

@@ -5,13 +5,14 @@ use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 
 use super::basins::{best_distinct, sort_best_first};
+use super::proximal::ease;
 use super::starts::{Jumps, seeded};
 use super::summary::coarser_tables;
-use super::tether::ease;
-use super::{Budget, Criterion, Fit, descend, nearest};
+use super::{Budget, Fit, descend, nearest};
 use crate::error::Result;
 use crate::kernels::Label;
 use crate::linalg::Matrix;
+use crate::objective::Criterion;
 use crate::runtime::{Runtime, pieces};
 use crate::table::Rows;
 
@@ -177,7 +178,7 @@ impl Search<'_> {
                 rows.dimension() - criterion.interests(),
                 criterion.interests(),
             );
-            self.descend_tethered(rows, labels, tilt, budget)
+            self.descend_eased(rows, labels, tilt, budget)
         }
     }
 
@@ -219,12 +220,12 @@ impl Search<'_> {
                 &self.criterion.metric(&factor.inverse),
                 self.runtime,
             )?;
-            self.descend_tethered(rows, labels, self.criterion.tilt(factor), budget)
+            self.descend_eased(rows, labels, self.criterion.tilt(factor), budget)
         })?;
         self.best(vec![], promoted)
     }
 
-    fn descend_tethered(
+    fn descend_eased(
         &self,
         rows: &Rows,
         labels: Vec<Label>,

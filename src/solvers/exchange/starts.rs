@@ -3,10 +3,11 @@
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 
-use super::{Criterion, Fit, nearest};
+use super::{Fit, nearest};
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Label, residuals, squared_norms, transform};
 use crate::linalg::{Affine, Matrix, add_scaled, scale, squared_distance};
+use crate::objective::Criterion;
 use crate::runtime::Runtime;
 use crate::table::Rows;
 
@@ -101,8 +102,8 @@ impl Jumps {
         });
         Self {
             losses: losses.collect(),
-            centres: means.times(&metric.transposed()),
-            masses: fit.cells.masses.clone(),
+            centres: means.times_transposed(&metric),
+            masses: fit.cells.masses(),
             metric,
             means,
         }

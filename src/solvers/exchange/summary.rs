@@ -4,10 +4,9 @@ use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 
 use crate::error::Result;
-use crate::kernels::squared_norms;
 use crate::linalg::{add_scaled, argmax, scale};
 use crate::runtime::Runtime;
-use crate::table::Rows;
+use crate::table::{Rows, subsample};
 
 /// Rows of the summary for each bin.
 const SUMMARY_PER_BIN: usize = 24;
@@ -26,7 +25,7 @@ pub fn coarser_tables(
     loop {
         let finer = levels.last().unwrap_or(rows);
         let coarser = if finer.len() / THINNING >= 8 * summary {
-            subsample(finer, finer.len() / THINNING, random, runtime)?
+            subsample(finer, finer.len() / THINNING, random.random(), runtime)?
         } else if finer.len() > 3 * summary {
             aggregate(finer, summary, runtime)?
         } else {
@@ -38,60 +37,6 @@ pub fn coarser_tables(
         }
         levels.push(coarser);
     }
-}
-
-/// About `size` rows, drawn half by weight and half by leverage, and reweighted to stay unbiased.
-/// A uniform draw would miss the tails, where the information is.
-pub fn subsample(
-    rows: &Rows,
-    size: usize,
-    random: &mut ChaCha8Rng,
-    runtime: &Runtime,
-) -> Result<Rows> {
-    let parts = runtime.map_chunks(rows.len(), |chunk| {
-        let (mut terms, mut totals) = (Vec::with_capacity(chunk.len()), [0.0; 2]);
-        for (range, columns, weights) in rows.blocks(chunk) {
-            let mut leverages = squared_norms(columns, &[]);
-            leverages
-                .iter_mut()
-                .zip(weights.iter())
-                .for_each(|(leverage, weight)| *leverage *= weight);
-            totals = [totals[0] + weights.total(), totals[1] + leverages.total()];
-            terms.extend(
-                (0..range.len()).map(|lane| [weights[lane] as f32, leverages[lane] as f32]),
-            );
-        }
-        (terms, totals)
-    })?;
-    let rates: [f64; 2] = std::array::from_fn(|term| {
-        0.5 * size as f64
-            / parts
-                .iter()
-                .map(|part| part.1[term])
-                .sum::<f64>()
-                .max(1e-30)
-    });
-    // Systematic sampling: a row is taken whenever the running total of chances passes one.
-    let starts: Vec<f64> = parts.iter().map(|_| random.random()).collect();
-    let drawn = runtime.map(0..parts.len(), |chunk| {
-        let (mut total, mut drawn) = (starts[chunk], vec![]);
-        for (row, terms) in (chunk * crate::runtime::CHUNK..).zip(&parts[chunk].0) {
-            let chance = (rates[0] * f64::from(terms[0]) + rates[1] * f64::from(terms[1])).min(1.0);
-            total += chance;
-            if total >= 1.0 {
-                total -= 1.0;
-                drawn.push((row as u32, chance));
-            }
-        }
-        drawn
-    })?;
-    let (picked, chances): (Vec<u32>, Vec<f64>) = drawn.into_iter().flatten().unzip();
-    let sample = rows.gather(
-        &picked,
-        |place| rows.weight(picked[place] as usize) / chances[place],
-        runtime,
-    )?;
-    Ok(sample.centred())
 }
 
 /// A box of rows: their place in the working copy, their sums, and where it would be cut.

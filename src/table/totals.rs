@@ -1,9 +1,9 @@
 //! What one pass learns of a chunk, before the units of the whole table are known.
 
+use super::{Basis, Extent, Model, Moments, Sample, Units};
 use crate::error::Result;
 use crate::linalg::Matrix;
 use crate::runtime::Runtime;
-use crate::table::{Basis, Extent, Model, Moments, Sample, Units};
 
 #[derive(Clone, Debug)]
 pub struct Totals {
