@@ -122,8 +122,9 @@ def test_a_bound_at_which_the_likelihood_is_undefined_is_approached():
     assert (fit.loglik, fit.diverging) == (pytest.approx(0, abs=1e-7), {"x1": 0})
 
 
-def test_rounding_far_out_is_not_mistaken_for_a_maximum():
-    y = np.random.default_rng(1).uniform(-1, 1, 50)
+@pytest.mark.parametrize("seed", range(1, 9))
+def test_rounding_far_out_is_not_mistaken_for_a_maximum(seed):
+    y = np.random.default_rng(seed).uniform(-1, 1, 50)
 
     def student(p):
         df, u = p[0], (y - p[1]) / np.exp(p[2])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -52,8 +53,9 @@ class Surface:
     measured_at: float = 0.0  # the log likelihood where units and noise were measured
     stretch: float = 1.0  # the coarseness there
     home: Floats | None = None  # the sizes of the parameters up to which that noise is trusted
+    centre: Floats = field(default_factory=lambda: np.empty(0))  # where it was measured
     saturation: Saturation | None = None
-    far_noise: dict[bytes, float] = field(default_factory=dict)
+    far_noise: dict[tuple[int, ...], float] = field(default_factory=dict)
 
     def noise(self, value: float, x: Floats | None = None) -> float:
         """The rounding error of a log likelihood of about this value, at ``x`` if that is given."""
@@ -62,10 +64,13 @@ class Surface:
         if x is None or self.home is None or not (is_far := np.abs(x) > self.home).any():
             return noise
         # Far from home, terms often cancel, as in Student's t with a million degrees of freedom.
-        octaves = np.where(is_far, np.frexp(x / self.home)[1], 0).tobytes()
+        octaves = tuple(np.where(is_far, np.frexp(x / self.home)[1], 0).tolist())
         if octaves not in self.far_noise:
-            line = np.clip(x * (1 - 1e-8 * np.outer(LINE, is_far)), self.space.low, self.space.high)
-            self.far_noise[octaves] = roughness(np.array([self.likelihood.value(p) for p in line]))
+            # On a shorter line a rounded term can stay constant, which would pass for smoothness.
+            line = x + 1e-4 * np.outer(LINE, self.centre - x)
+            here = roughness(np.array([self.likelihood.value(p) for p in line]))
+            nearer = [n for k, n in self.far_noise.items() if all(map(operator.le, k, octaves))]
+            self.far_noise[octaves] = max([here, *nearer])
         return max(noise, self.far_noise[octaves])
 
     def coarseness(self, value: float) -> float:

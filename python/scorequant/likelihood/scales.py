@@ -23,6 +23,7 @@ def calibrate(problem: Problem, z: Floats, value: float) -> None:
     surface.measured_noise, surface.measured_at = 0.0, value
     surface.measured_noise = measure_noise(problem, z, value)
     surface.stretch = surface.coarseness(value)
+    surface.centre = problem.full(z)
     surface.home = 100 * np.maximum(np.abs(problem.full(z)), 10 * surface.unit)
     surface.home[surface.home == 0] = np.inf
 
