@@ -108,3 +108,13 @@ def test_names_stay_text(which):
     assert {node.tag for node in page.iter()} <= {"div", "strong", "table", "tr", "th", "td", "p"}
     assert HOSTILE[0] in "".join(page.itertext())
     assert json.dumps(HOSTILE[1]) in json.dumps(json.loads(result.to_json()))
+
+
+@pytest.mark.parametrize("spread", [1e-4, 1e-9])
+def test_close_edges_print_with_the_digits_that_tell_them_apart(spread):
+    z = np.random.default_rng(0).normal(size=3000)
+    fit = sq.fit_edges(z, 125 + spread * z, n_bins=4)
+    line = next(line for line in str(fit).splitlines() if line.strip().startswith("edges"))
+    printed = np.array(line.split("[")[1].rstrip("]").split(", "), dtype=float)
+    np.testing.assert_allclose(printed, fit.edges, rtol=0, atol=0.05 * spread)
+    assert all(str(fit).count(text) >= 3 for text in line.split("[")[1][:-1].split(", "))

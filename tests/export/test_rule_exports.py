@@ -107,3 +107,19 @@ def test_refusals():
     large = sq.Quantizer(np.zeros(100), np.ones((1, 100)), np.arange(1000), np.zeros(1000))
     with pytest.raises(sq.ScoreQuantError, match="use to_cpp"):
         large.to_correctionlib()
+
+
+def test_a_name_is_refused_or_else_compiles(tmp_path):
+    rule = sq.Quantizer([0.0], [[1.0]], [[-1.0], [1.0]], [0.0, 0.0])
+    for name in ["default", "class", "std", "NAN", "M_PI", "linux", "size_t", "_Pragma", "a__b"]:
+        with pytest.raises(sq.ScoreQuantError, match="keeps for itself"):
+            rule.to_cpp(name=name)
+    names = ["gamma", "signal", "y1", "round", "main", "bin", "SR1", "M_H", "m_t", "columns"]
+    for name in names:
+        rule.to_cpp(tmp_path / f"rule_{name}.h", name=name)
+    source = "#include <csignal>\n" + "".join(f'#include "rule_{name}.h"\n' for name in names)
+    calls = " + ".join(f"{name}::bin(x)" for name in names)
+    (tmp_path / "main.cpp").write_text(
+        f"{source}int main() {{ double x[] = {{1}}; return {calls}; }}"
+    )
+    subprocess.run(["g++", "-fsyntax-only", "main.cpp"], cwd=tmp_path, check=True)

@@ -62,7 +62,8 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
         lambda text: "",
         lambda text: "[]",
         lambda text: text.replace("scorequant-rule", "other"),
-        lambda text: text.replace('"version": 1', '"version": 2'),
+        lambda text: text.replace('"version": 1', '"version": 3'),
+        lambda text: text.replace('"version": 1', '"version": true'),
         lambda text: text.replace("0.5", "NaN"),
         lambda text: text.replace("0.5", '"0.5"'),
         lambda text: text.replace("[0.0, -0.25, -1.5]", "[0.0]"),
@@ -74,3 +75,19 @@ def test_a_damaged_or_foreign_file_is_refused(tmp_path, change):
     (path := tmp_path / "rule.json").write_text(change(VERSION_1.read_text()))
     with pytest.raises(sq.ScoreQuantError, match=r"rule\.json"):
         sq.Quantizer.load(path)
+
+
+def test_a_version_written_as_a_float_is_read(tmp_path):
+    (path := tmp_path / "rule.json").write_text(
+        VERSION_1.read_text().replace('"version": 1', '"version": 1.0')
+    )
+    assert sq.Quantizer.load(path).to_json() == sq.Quantizer.load(VERSION_1).to_json()
+
+
+def test_saving_keeps_the_mode_and_names_a_missing_folder(tmp_path):
+    rule = sq.Quantizer.load(VERSION_1)
+    (path := tmp_path / "rule.json").touch(0o640)
+    rule.save(path)
+    assert path.stat().st_mode & 0o777 == 0o640
+    with pytest.raises(FileNotFoundError, match=r"absent/rule\.json"):
+        rule.save(tmp_path / "absent" / "rule.json")

@@ -2,7 +2,7 @@
 
 import numbers
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -77,15 +77,42 @@ def refuse_lazy(data: object, argument: str) -> None:
         )
 
 
-def named_columns(data: Any, argument: str) -> tuple[Names, list[Any]] | None:
-    """Split a data frame or a record array into named columns; ``None`` for anything else."""
-    refuse_lazy(data, argument)
-    if isinstance(data, np.ndarray):
-        fields = data.dtype.names
-        return None if fields is None else (fields, [data[field] for field in fields])
+def check_aligned(arguments: Mapping[str, object]) -> Any:
+    """Refuse pandas objects that label the same rows in different orders; return the first index.
+
+    Rows are paired by position. Aligning them instead would scramble a series whose positions are
+    right and whose index is only the default one, and the two cases look alike.
+    """
+    seen: dict[str, Any] = {}
+    for argument, value in arguments.items():
+        # A sample keeps the index of the data that it was made from.
+        index: Any = getattr(value, "_index" if hasattr(type(value), "_index") else "index", None)
+        if not hasattr(type(index), "equals") or any(map(index.equals, seen.values())):
+            continue
+        for first, rows in seen.items():
+            if len(rows) == len(index) and index.isin(rows).all() and rows.isin(index).all():
+                raise ScoreQuantError(
+                    f"{argument} has the index of {first} in another order, and rows are paired "
+                    "by position; reorder it with .loc, or pass arrays if the positions are right"
+                )
+        seen[argument] = index
+    return next(iter(seen.values()), None)
+
+
+def _is_instance(data: object, module: str, kind: str) -> bool:
+    """`isinstance` for the type of a package that need not be installed."""
+    return module in sys.modules and isinstance(data, getattr(sys.modules[module], kind))
+
+
+def _columns_by_name(data: Any, argument: str) -> Mapping[Any, Any] | None:
+    if isinstance(data, Mapping):
+        return data
+    if isinstance(data, np.ndarray) or _is_instance(data, "awkward", "Array"):
+        fields = data.dtype.names if isinstance(data, np.ndarray) else data.fields
+        return {field: data[field] for field in fields} if fields else None
     if not hasattr(type(data), "columns"):
         return None
-    if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
+    if _is_instance(data, "pandas", "DataFrame"):
         # Narwhals refuses repeated names with its own error.
         read_names(list(data.columns), argument)
     import narwhals
@@ -95,8 +122,50 @@ def named_columns(data: Any, argument: str) -> tuple[Names, list[Any]] | None:
         raise ScoreQuantError(
             f"{argument} is a {type(data).__name__}; collect it into a data frame or an array"
         )
-    columns = [column.to_numpy() for column in frame.iter_columns()]
-    return read_names(frame.columns, argument), columns
+    return dict(zip(frame.columns, frame.iter_columns(), strict=True))
+
+
+def as_array(values: Any, argument: str) -> NDArray[Any]:
+    """Return any array or series as NumPy's, with its missing entries still marked."""
+    refuse_lazy(values, argument)
+    converts = _is_instance(values, "awkward", "Array") or _is_instance(
+        values, "narwhals", "Series"
+    )
+    try:
+        return np.asanyarray(values.to_numpy() if converts else values)
+    except ValueError as error:
+        raise ScoreQuantError(
+            f"{argument} is ragged; give every row the same number of columns ({error})"
+        ) from None
+
+
+def named_columns(
+    data: Any, argument: str, select: Names | None = None
+) -> tuple[Names, list[NDArray[Any]]] | None:
+    """Split a data frame, a dict or records into named columns; ``None`` for anything else.
+
+    Only the columns in ``select``, if given, are read.
+    """
+    refuse_lazy(data, argument)
+    if (table := _columns_by_name(data, argument)) is None:
+        return None
+    found = dict(zip(read_names(list(table), argument), table, strict=True))
+    names = tuple(found) if select is None else select
+    if missing := [name for name in names if name not in found]:
+        raise ScoreQuantError(f"{argument} lacks the columns {missing}; it has {list(found)}")
+    _check_shape((0, len(names)), argument)
+    given = {f"column {name!r} of {argument}": table[found[name]] for name in names}
+    check_aligned(given)
+    columns = [as_array(column, title) for title, column in given.items()]
+    for name, column in zip(names, columns, strict=True):
+        if column.ndim > 1:
+            raise ScoreQuantError(f"{argument} has lists in column {name!r}; unpack it")
+        if not column.ndim or len(column) != len(columns[0]):
+            raise ScoreQuantError(
+                f"{argument} has shape {column.shape} in column {name!r}; give every column one "
+                "entry for each row"
+            )
+    return names, columns
 
 
 def _place(index: Sequence[int], names: Names | None) -> str:
@@ -125,16 +194,12 @@ def _check_shape(shape: tuple[int, ...], argument: str) -> None:
 
 def _as_floats(values: Any, argument: str, names: Names | None) -> NDArray[Any]:
     """Return aligned, native float32 or float64, without a copy where the input is that already."""
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise ScoreQuantError(
-            f"{argument} is ragged; give every row the same number of columns ({error})"
-        ) from None
+    array = as_array(values, argument)
     _check_shape(array.shape, argument)
-    if hasattr(values, "mask") and np.ma.is_masked(values):
-        place = _place(np.argwhere(np.ma.getmaskarray(values))[0], names)
+    if hasattr(array, "mask") and np.ma.is_masked(array):
+        place = _place(np.argwhere(np.ma.getmaskarray(array))[0], names)
         raise ScoreQuantError(f"{argument} has a masked entry at {place}; {_REMEDY}")
+    array = np.asarray(array)
     if array.dtype.kind not in "biuf":
         # One text entry turns a whole list into text, so look at the entries as they came.
         entries = np.asarray(values, dtype=object) if isinstance(values, list | tuple) else array
@@ -174,18 +239,14 @@ def read_matrix(
     Named columns are matched to ``select``, if given, and any others are left unread.
     """
     names: Names | None = None
-    if (named := named_columns(data, argument)) is None:
+    if (named := named_columns(data, argument, select)) is None:
         matrix = _as_floats(data, argument, None)
         matrix = matrix[:, None] if matrix.ndim == 1 else matrix
     else:
-        found, columns = named
-        names = found if select is None else select
-        if missing := [name for name in names if name not in found]:
-            raise ScoreQuantError(f"{argument} lacks the columns {missing}; it has {list(found)}")
-        _check_shape((0, len(names)), argument)
-        floats = [_as_floats(columns[found.index(name)], argument, (name,)) for name in names]
-        if nested := [name for name, column in zip(names, floats, strict=True) if column.ndim > 1]:
-            raise ScoreQuantError(f"{argument} has lists in column {nested[0]!r}; unpack it")
+        names = named[0]
+        floats = [
+            _as_floats(column, argument, (name,)) for name, column in zip(*named, strict=True)
+        ]
         matrix = np.stack(floats).T
     if finite:
         check_finite(matrix, argument, names)

@@ -7,9 +7,11 @@ from numbers import Rational
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .errors import ScoreQuantError
 
+_DIGITS = 6
 _SHOWN_ROWS = 16
 _SHOWN_ENTRIES = 24
 
@@ -70,12 +72,23 @@ def show(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
-        return f"{value:.6g}"
+        return f"{value:.{_DIGITS}g}"
     if isinstance(value, tuple | list | np.ndarray):
         half = _SHOWN_ENTRIES // 2
         entries = value if len(value) <= _SHOWN_ENTRIES else [*value[:half], "...", *value[-half:]]
-        return f"[{', '.join(map(show, entries))}]"
+        return f"[{', '.join(_show_each(entries))}]"
     return "-" if value is None else str(value)
+
+
+def _show_each(entries: Sequence[Any] | NDArray[Any]) -> list[str]:
+    """Format a list. Rising numbers, such as edges, get the digits that show their gaps."""
+    floats = np.array([e for e in entries if isinstance(e, float | np.floating)], dtype=float)
+    floats = floats[np.isfinite(floats)] / 2
+    digits, gaps = _DIGITS, np.diff(floats)
+    if len(gaps) and gaps.min() > 0:
+        sizes = np.maximum(np.abs(floats[:-1]), np.abs(floats[1:]))
+        digits = int(np.clip(np.log10((sizes / gaps).max()) + 3, _DIGITS, 17))
+    return [f"{e:.{digits}g}" if isinstance(e, float | np.floating) else show(e) for e in entries]
 
 
 def _printable(text: str) -> str:
@@ -93,8 +106,8 @@ def _grid(table: Mapping[str, Any]) -> list[list[str]]:
     columns = [c if isinstance(c, list) else np.asarray(c) for c in table.values()]
     count, half = len(columns[0]), _SHOWN_ROWS // 2
     rows = range(count) if count <= _SHOWN_ROWS else [*range(half), None, *range(-half, 0)]
-    body = [["..." if row is None else show(column[row]) for column in columns] for row in rows]
-    return [list(table), *body]
+    shown = [_show_each(["..." if row is None else c[row] for row in rows]) for c in columns]
+    return [list(table), *map(list, zip(*shown, strict=True))]
 
 
 def _aligned(grid: list[list[str]], justify: Any) -> list[str]:

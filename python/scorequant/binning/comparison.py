@@ -139,7 +139,7 @@ def compare_binnings(
     classifier
         Each row's classifier output, larger for signal.
     """
-    sample = read_sample(data, weights)
+    sample = read_sample(data, weights, classifier=classifier)
     output = read_vector(classifier, "classifier", len(sample))
 
     def report_on(bins: Any) -> InformationReport:

@@ -135,7 +135,7 @@ def fit_edges(
     n_bins, weights, criterion, floors, n_threads, progress
         As for `fit_quantizer`.
     """
-    sample = read_sample(data, weights)
+    sample = read_sample(data, weights, values=values, variances=variances)
     model = resolve(criterion, sample.names, sample.scores.shape[1])
     settings = read_settings(read_n_bins(n_bins), floors, None, sample.background is not None)
     order, axis = _read_axis(values, sample)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._base.arguments import Floats, Labels, read_n_bins, read_vector
+from .._base.arguments import Floats, Labels, check_aligned, read_n_bins, read_vector
 from .._base.display import Result, Summary
 from .._base.errors import ScoreQuantError
 from .._base.threads import Call
@@ -89,6 +89,7 @@ def interval_partition(
         sample = read_sample(values, weights)
         require_plain(sample, False, "interval_partition")
         values, weights = sample.scores, sample.weights
+    check_aligned({"values": values, "weights": weights})
     values = read_vector(values, "values")
     if not len(values):
         raise ScoreQuantError("values has no rows; pass at least one")

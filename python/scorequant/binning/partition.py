@@ -249,7 +249,7 @@ def optimize_partition(
         raise ScoreQuantError(
             f"config must be a DExchangeConfig, not {config!r}; fit_quantizer takes the others"
         )
-    sample = read_sample(data, weights)
+    sample = read_sample(data, weights, initial_labels=initial_labels)
     model = resolve(criterion, sample.names, sample.scores.shape[1])
     require_plain(sample, model.mc_uncertainty, "optimize_partition")
     if initial_labels is not None:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from .._base.arguments import (
     Floats,
     Names,
+    check_aligned,
     column_index,
     named_columns,
     read_matrix,
@@ -71,6 +72,7 @@ def take(column: Column, rows: NDArray[np.int64]) -> Column:
 
 def read_table(data: Any, weights: Any, criterion: Criterion | None, call: str) -> ExactTable:
     """Check the arguments that both certificates share, and read them exactly."""
+    check_aligned({"data": data, "weights": weights})
     rounded_weights, given_weights = None, None
     if weights is not None:
         rounded_weights, _, (given_weights, *_) = _read_twice(weights, "weights")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._base.arguments import Labels, read_labels
+from .._base.arguments import Labels, check_aligned, read_labels
 from .._base.display import Result, Summary
 from .._base.errors import ScoreQuantError
 from .._base.threads import Call
@@ -177,6 +177,7 @@ def certify_geometry(
         labels = labels.labels
     with Call("certify_geometry", n_threads, progress) as call:
         table = read_table(data, weights, criterion, "certify_geometry")
+        check_aligned({"data": data, "weights": weights, "labels": labels})
         labels = frozen(read_labels(labels, "labels", table.n_rows), np.int64)
         found = _core.certify_geometry(table, labels.astype(np.uint32), labels.max() + 1, call)
 

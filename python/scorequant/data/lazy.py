@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .. import _core
-from .._base.arguments import Floats, Names, read_labels
+from .._base.arguments import Floats, Names, check_aligned, read_labels
 from .._base.errors import ScoreQuantError
 from .._base.extras import require
 from .._base.threads import Call
@@ -42,6 +42,7 @@ def _run(
     index, start = place
     parts = (packed or {}) | others
     try:
+        check_aligned(parts)
         labels = parts.pop("labels", None)
         sample = read(parts)
         labels = None if labels is None else read_labels(labels, "labels", len(sample))

@@ -1,6 +1,7 @@
 """A table of scores with everything that goes with its rows."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from .._base.arguments import (
     Floats,
     Labels,
     Names,
+    check_aligned,
     is_lazy,
     read_labels,
     read_matrix,
@@ -28,8 +30,8 @@ class ScoreSample:
     Parameters
     ----------
     scores
-        An array or a data frame: the gradient of each event's log density or log intensity.
-        Scores decide which bin a row goes to.
+        An array, a data frame, a dict of columns or records: the gradient of each event's log
+        density or log intensity. Scores decide which bin a row goes to.
     weights
         Each row's expected yield, 1 by default.
     names
@@ -53,7 +55,11 @@ class ScoreSample:
     background: NDArray[np.bool_] | None
     # The scores and weights as they came, for the certificates, which must not round them.
     _given: tuple[Any, Any]
+    # From `from_variations`: every row's whole weight at plus and minus one unit of a parameter.
+    variations: Mapping[str, tuple[Floats, Floats]] | None = None
     _lazy: bool = False
+    # The pandas index that the rows came with.
+    _index: Any = None
     # For rows that stand for a histogram's events: each one's fine bin, and the histogram's shape.
     _fine_bins: tuple[Labels, tuple[int, ...]] | None = None
 
@@ -69,6 +75,7 @@ class ScoreSample:
         given = (scores, weights)
         parts = {"scores": scores, "weights": weights}
         parts |= {"derivatives": derivatives, "background": background}
+        vars(self)["_index"] = check_aligned(parts)
         if any(map(is_lazy, parts.values())):
             # Each chunk becomes a sample of its own, and is checked, when it is read.
             names = None if names is None else read_names(names, "names")
@@ -116,8 +123,12 @@ class ScoreSample:
         return f"ScoreSample({', '.join([f'{len(self):,} rows', columns, *extras])})"
 
 
-def read_sample(data: Any, weights: Any = None) -> ScoreSample:
-    """Return the ``data`` and ``weights`` arguments of a public call as one sample."""
+def read_sample(data: Any, weights: Any = None, **beside: Any) -> ScoreSample:
+    """Return the ``data`` and ``weights`` arguments of a public call as one sample.
+
+    The call's other arguments with an entry for each row, ``beside``, must be in the same order.
+    """
+    check_aligned({"data": data, "weights": weights, **beside})
     refuse_lazy(data, "data")
     refuse_lazy(weights, "weights")
     if not isinstance(data, ScoreSample):
@@ -132,6 +143,12 @@ def read_sample(data: Any, weights: Any = None) -> ScoreSample:
         raise ScoreQuantError("weights is given twice, here and in the ScoreSample; drop one")
     if not len(sample):
         raise ScoreQuantError("data has no rows; pass at least one event")
+    return sample
+
+
+def indexed(sample: ScoreSample, **arguments: Any) -> ScoreSample:
+    """Return a new sample with the index of the arguments that it was built from, which agree."""
+    vars(sample)["_index"] = check_aligned(arguments)
     return sample
 
 

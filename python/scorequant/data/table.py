@@ -7,7 +7,15 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 import numpy as np
 
 from .. import _core
-from .._base.arguments import Floats, Labels, Names, column_index, is_lazy, read_matrix
+from .._base.arguments import (
+    Floats,
+    Labels,
+    Names,
+    check_aligned,
+    column_index,
+    is_lazy,
+    read_matrix,
+)
 from .._base.errors import ScoreQuantError
 from .._base.threads import Call
 from ..rule.quantizer import Quantizer
@@ -102,6 +110,7 @@ def split_parts(data: Any, weights: Any) -> tuple[dict[str, Any], Names | None]:
 
 def read_parts(parts: dict[str, Any], names: Names | None, select: Names | None) -> ScoreSample:
     """Return parts as a sample. Named columns are matched to ``select``, if that is given."""
+    check_aligned(parts)
     if select and not names:
         scores, names = read_matrix(parts["scores"], "data", select=select, finite=False)
         parts = parts | {"scores": scores}

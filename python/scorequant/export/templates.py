@@ -67,7 +67,7 @@ def fill_templates(
     process
         Each row's process, as a name or an integer.
     """
-    sample = read_sample(data, weights)
+    sample = read_sample(data, weights, labels=labels, process=process)
     names, places = read_processes(process, len(sample))
     report = information_report(
         sample, labels, criterion=criterion, n_threads=n_threads, progress=progress

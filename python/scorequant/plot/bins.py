@@ -58,7 +58,7 @@ def cells(data: Any, labels: Any, *, columns: Any = (0, 1), ax: Axes | None = No
     columns
         The two columns, by index or name.
     """
-    sample = read_sample(data)
+    sample = read_sample(data, labels=labels)
     labels = read_labels(labels, "labels", len(sample))
     if isinstance(columns, str) or np.size(columns) != 2 or sample.scores.shape[1] < 2:
         raise ScoreQuantError("columns must be two columns of data; for one, use efficient_score")
@@ -103,7 +103,7 @@ def efficient_score(
     parameter
         Which parameter of interest, by default the first.
     """
-    sample = read_sample(data, weights)
+    sample = read_sample(data, weights, labels=labels)
     labels = read_labels(labels, "labels", len(sample))
     report = information_report(sample, labels, criterion=criterion)
     column = report.interest_column(parameter)

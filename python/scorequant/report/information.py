@@ -272,7 +272,7 @@ def information_report(
         from ..data.lazy import lazy_report
 
         return lazy_report(data, labels, weights, criterion, n_threads, progress)
-    sample = read_sample(data, weights)
+    sample = read_sample(data, weights, labels=labels)
     model = resolve(criterion, sample.names, sample.scores.shape[1])
     labels = read_labels(labels, "labels", len(sample))
     with Call("information_report", n_threads, progress) as call:

@@ -7,6 +7,24 @@ from .._base.arguments import Floats
 from .._base.errors import ScoreQuantError
 from .forms import Forms
 
+# Keywords up to C++26, reserved forms, and the macros and types that <cmath> brings with it.
+_TAKEN = re.compile(
+    r"""alignas|alignof|and|and_eq|asm|auto|bitand|bitor|bool|break|case|catch|char|class|compl
+    |concept|const|consteval|constexpr|constinit|const_cast|continue|contract_assert|co_await
+    |co_return|co_yield|decltype|default|delete|do|double|dynamic_cast|else|enum|explicit|export
+    |extern|false|float|for|friend|goto|if|inline|int|long|mutable|namespace|new|noexcept|not
+    |not_eq|nullptr|operator|or|or_eq|private|protected|public|register|reinterpret_cast|requires
+    |return|short|signed|sizeof|static|static_assert|static_cast|struct|switch|template|this
+    |thread_local|throw|true|try|typedef|typeid|typename|typeof|union|unsigned|using|virtual|void
+    |volatile|while|xor|xor_eq
+    |std|scorequant_rules|_[A-Z]\w*|\w*__\w*|linux|unix|errno|math_errhandling
+    |(u?int\w*|size|ssize|ptrdiff|wchar|char\d+|float|double|l*div|time|clock|off|id|key|mode)_t
+    |u_?(char|short|int|long)|fd_(set|mask)|time(spec|val)|random_data
+    |NULL|EOF|S?NAN(F\d*X?|L)?|INFINITY|MAXFLOAT|(HUGE_VAL|FP_|MATH_ERR|EXIT_)\w*|RAND_MAX
+    |M_(E|PI(_[24])?|[12]_PI|2_SQRTPI|SQRT(2|1_2)|LN(2|10)|LOG(2|10)E)(l|f\d*x?)?""",
+    re.VERBOSE,
+)
+
 # The operations and their order are those of the Rust core, so that close calls agree too.
 _HEADER = Template("""\
 // A binning rule written by scorequant. It needs C++11 and nothing else.
@@ -14,6 +32,8 @@ _HEADER = Template("""\
 
 #include <cmath>
 
+// Within this, the name below may be that of a function too, as gamma and signal are.
+inline namespace scorequant_rules {
 namespace $name {
 
 constexpr int n_bins = $n_bins;
@@ -59,6 +79,7 @@ int bin(const Scores& scores) {
 }
 
 }  // namespace $name
+}  // namespace scorequant_rules
 """)
 
 
@@ -77,6 +98,8 @@ def cpp_header(forms: Forms, name: str) -> str:
     """Return a header in which ``name::bin`` gives an event's bin."""
     if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
         raise ScoreQuantError(f"name must be a C++ identifier such as 'binning', not {name!r}")
+    if _TAKEN.fullmatch(name):
+        raise ScoreQuantError(f"name is {name!r}, which C++ keeps for itself; choose another")
     arrays = ("origin", "projection", "slopes", "offsets")
     return _HEADER.substitute(
         {array: _braces(getattr(forms, array)) for array in arrays},

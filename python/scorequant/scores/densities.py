@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .._base.arguments import Floats, column_title, read_integer, read_matrix, read_vector
 from .._base.errors import ScoreQuantError
-from ..data.sample import ScoreSample
+from ..data.sample import ScoreSample, indexed
 from ..limits import MAX_QUADRATURE_POINTS
 from .differences import differentiate
 from .named import read_named
@@ -109,7 +109,8 @@ def from_log_density(
         _refuse_first(~np.isfinite(values), values)
         return weights
 
-    return _scores(log_density, events, parameters, gradient, weigh)
+    sample = _scores(log_density, events, parameters, gradient, weigh)
+    return indexed(sample, events=events, weights=weights)
 
 
 def quadrature_grid(bounds: Any, n_points: Any = 200) -> Grid:

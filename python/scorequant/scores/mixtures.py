@@ -6,11 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from .._base.arguments import Floats, Labels, Names, column_title, read_matrix, read_vector
+from .._base.arguments import (
+    Floats,
+    Labels,
+    Names,
+    check_aligned,
+    column_title,
+    read_matrix,
+    read_vector,
+)
 from .._base.display import Result, Summary
 from .._base.errors import ScoreQuantError
 from ..data.processes import process_index, read_processes
-from ..data.sample import ScoreSample
+from ..data.sample import ScoreSample, indexed
 from .named import read_columns, read_named
 
 # A miss counts only if it is this many standard errors, and more than the tolerance.
@@ -167,7 +175,8 @@ def from_components(
         then scaled to its own yield, and the truth decides what bins are worth. All components but
         the first are marked as background.
     """
-    return _Mixture(densities, "densities", yields, fractions).sample(weights, process, relative)
+    sample = _Mixture(densities, "densities", yields, fractions).sample(weights, process, relative)
+    return indexed(sample, densities=densities, weights=weights, process=process)
 
 
 def _classified(posteriors: Any, priors: Any, yields: Any, fractions: Any) -> _Mixture:
@@ -190,6 +199,7 @@ def check_closure(
     tolerance: float = _TOLERANCE,
 ) -> Closure:
     """Check that a classifier's density ratios are normalised. See `from_classifier`."""
+    check_aligned({"posteriors": posteriors, "weights": weights})
     return _classified(posteriors, priors, yields, fractions).closure(weights, tolerance)
 
 
@@ -225,7 +235,8 @@ def from_classifier(
             f"posteriors fail the closure check. {closure.summary().problems[0]} "
             "Or pass process, or a wider tolerance"
         )
-    return mixture.sample(weights, process, relative)
+    sample = mixture.sample(weights, process, relative)
+    return indexed(sample, posteriors=posteriors, weights=weights, process=process)
 
 
 def from_shifted_classifiers(
@@ -260,4 +271,5 @@ def from_shifted_classifiers(
             "steps has a zero; give the shift that each classifier was trained on"
         )
     log_ratios = np.log(matrix / shares) - np.log((1 - matrix) / (1 - shares))
-    return ScoreSample(log_ratios / (2 * sizes), weights, names=names)
+    sample = ScoreSample(log_ratios / (2 * sizes), weights, names=names)
+    return indexed(sample, outputs=outputs, weights=weights)

@@ -88,9 +88,13 @@ def from_variations(
     variations = read_mapping(variations, "variations", "{parameter: (up, down)}")
     names, slopes = read_rates(processes, signal, rates, variations)
     derivatives = nominal[:, None] * slopes[places]
+    sides = {}
     for column, (name, pair) in enumerate(variations.items(), len(names) - len(variations)):
         argument = f"variations[{name!r}]"
-        up, down = (read_vector(side, argument, len(nominal)) for side in read_pair(pair, argument))
+        up, down = read_pair(pair, argument)
+        up = read_vector(up, argument, len(nominal))
+        down = 2 * nominal - up if down is None else read_vector(down, argument, len(nominal))
+        sides[str(name)] = up, down
         derivatives[:, column] = (up - down) / 2
 
     # Signed weights could make the regression indefinite. Their sizes, scaled to each process's
@@ -101,7 +105,11 @@ def from_variations(
     targets = derivatives * (np.sign(nominal) * net)[:, None]
     scores = design @ _regress(design, np.abs(nominal) * net, targets)
     background = slopes[places, 0] == 0
-    return ScoreSample(scores, nominal, names=names, derivatives=derivatives, background=background)
+    sample = ScoreSample(
+        scores, nominal, names=names, derivatives=derivatives, background=background
+    )
+    vars(sample)["variations"] = sides
+    return sample
 
 
 def for_new_events(sample: ScoreSample, features: Any, new_features: Any) -> ScoreSample:
