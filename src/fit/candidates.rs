@@ -11,6 +11,7 @@ use crate::linalg::{Affine, Matrix, add_scaled, dot};
 use crate::objective::{Criterion, Goal};
 use crate::rule::Rule;
 use crate::runtime::Runtime;
+use crate::solvers::edges::unbinned_tilt;
 use crate::solvers::exchange::{Budget, Effort, descend, nearest, search};
 use crate::solvers::soft::{Annealing, anneal};
 use crate::sums::BinSums;
@@ -57,7 +58,7 @@ pub fn feasible_intervals(
     goal: &Goal,
     runtime: &Runtime,
 ) -> Result<Option<Shape>> {
-    let found = line.probe(&events.terms, bins, goal, &goal.basis.unbinned, runtime)?;
+    let found = line.probe(&events.terms, bins, goal, &unbinned_tilt(goal), runtime)?;
     Ok(found.map(|(places, ..)| line.shape(&places)))
 }
 

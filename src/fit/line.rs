@@ -5,11 +5,10 @@ use super::shape::projection;
 use super::{Events, Shape};
 use crate::error::Result;
 use crate::kernels::{Column, Label, transform};
-use crate::linalg::Factor;
-use crate::linalg::{add_scaled, dot};
+use crate::linalg::{Matrix, add_scaled, dot};
 use crate::objective::{Goal, Limits};
 use crate::runtime::Runtime;
-use crate::solvers::cuts::{Cuts, Program, Tilt};
+use crate::solvers::edges::{Cuts, cuts_at, lower_ceiling, unbinned_tilt};
 use crate::sums::BinSums;
 use crate::sums::term::MOMENTS;
 use crate::table::Rows;
@@ -170,23 +169,21 @@ impl<'a> Line<'a> {
             .collect()
     }
 
-    /// One program: its cuts as places, their sums, and its bound.
+    /// One program: its cuts as places, and their sums.
     pub fn probe(
         &self,
         terms: &Rows,
         bins: usize,
         goal: &Goal,
-        anchor: &Factor,
+        tilt: &Matrix,
         runtime: &Runtime,
-    ) -> Result<Option<(Vec<usize>, BinSums, f64)>> {
+    ) -> Result<Option<(Vec<usize>, BinSums)>> {
         let grid = self.grid(resolution(bins), bins, &goal.limits);
         let small = self.sums(terms, &grid);
-        let program = Program::new(&small, bins, goal, anchor, runtime)?;
-        Ok(program.cuts().map(|cuts| {
+        Ok(cuts_at(&small, bins, goal, tilt, runtime)?.map(|cuts| {
             (
                 cuts.iter().map(|&cut| grid[cut - 1]).collect(),
                 small.joined(&cuts),
-                program.bound(),
             )
         }))
     }
@@ -197,13 +194,13 @@ impl<'a> Line<'a> {
         terms: &Rows,
         bins: usize,
         goal: &Goal,
-        anchor: &Factor,
+        tilt: &Matrix,
         effort: Effort,
         runtime: &Runtime,
     ) -> Result<Option<Vec<usize>>> {
         let count = resolution(bins).max(effort.grid);
-        let (mut grid, mut anchor, mut places) =
-            (self.grid(count, bins, &goal.limits), anchor.clone(), None);
+        let (mut grid, mut tilt, mut places) =
+            (self.grid(count, bins, &goal.limits), tilt.clone(), None);
         for _ in 0..MAX_ZOOMS {
             let position = |place: &usize| grid.partition_point(|other| other <= place);
             let known = places
@@ -213,7 +210,7 @@ impl<'a> Line<'a> {
                 &self.sums(terms, &grid),
                 bins,
                 goal,
-                &anchor,
+                &tilt,
                 known,
                 effort.trials,
                 runtime,
@@ -237,7 +234,7 @@ impl<'a> Line<'a> {
             }
             let settled = grid.len() == self.places.len()
                 || finer.iter().all(|place| grid.binary_search(place).is_ok());
-            (grid, anchor, places) = (sorted_set(finer), tightest, Some(found));
+            (grid, tilt, places) = (sorted_set(finer), tightest, Some(found));
             if settled {
                 break;
             }
@@ -315,38 +312,34 @@ pub fn efficient_intervals(
         .as_ref()
         .filter(|_| smooth)
         .unwrap_or(&events.terms);
-    let (mut tilt, mut best) = (Tilt::new(goal.basis.unbinned.clone()), None);
-    let mut best_value = f64::NEG_INFINITY;
-    loop {
-        let mut direction = goal.metric(&tilt.anchor).matrix[0].to_vec();
+    let (mut best, mut best_value) = (None, f64::NEG_INFINITY);
+    let lowest = lower_ceiling(goal, &unbinned_tilt(goal), false, |tilt| {
+        let mut direction = goal.basis.layout.on_rows(tilt).matrix[0].to_vec();
         if let Some(implied) = events.smooth.as_ref().filter(|_| !smooth) {
             calibrate(&mut direction, events, implied, goal);
         }
         let line = Line::new(events, direction, bins);
-        let Some((places, sums, bound)) = line.probe(terms, bins, goal, &tilt.anchor, runtime)?
-        else {
-            break;
+        let Some((places, sums)) = line.probe(terms, bins, goal, tilt, runtime)? else {
+            return Ok(None);
         };
         let value = goal.value(&sums);
         if best.is_none() || value > best_value {
-            (best_value, best) = (value, Some((line, places, tilt.anchor.clone())));
+            (best_value, best) = (value, Some((line, places, tilt.clone())));
         }
-        if !tilt.advance(goal, bound, &sums, best_value) {
-            break;
-        }
-    }
-    let Some((line, places, anchor)) = best else {
+        Ok(Some((sums, value)))
+    })?;
+    let (Some((_, ceiling)), Some((line, places, tilt))) = (lowest, best) else {
         return Ok(None);
     };
     let closer = line.cut(
         terms,
         bins,
         goal,
-        &anchor,
+        &tilt,
         Effort { grid: 0, trials: 0 },
         runtime,
     )?;
     let closer =
         closer.filter(|closer| goal.value(&line.sums(terms, closer)) >= best_value - 1e-12);
-    Ok(Some((line.shape(&closer.unwrap_or(places)), tilt.bound)))
+    Ok(Some((line.shape(&closer.unwrap_or(places)), ceiling)))
 }

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::linalg::{Affine, dot};
 use crate::objective::Goal;
 use crate::runtime::Runtime;
-use crate::solvers::cuts::{Cuts, Program};
+use crate::solvers::edges::{Cuts, cuts_at, unbinned_tilt};
 use crate::sums::BinSums;
 
 /// Proposals aim this far above the floors, since the draw only estimates the rows that move.
@@ -93,14 +93,14 @@ pub fn cut_grid(
             .floors
             .limits(&whole.0[0], settings.marked, bins, weight_scale, defaults)
     };
+    let tilt = unbinned_tilt(goal);
     for limits in [goal.limits, limits(0.5), limits(0.1), limits(0.0)] {
         let goal = Goal {
             basis,
             limits,
             epsilon: 0.0,
         };
-        if let Some((cuts, _)) = Cuts::best(small, bins, &goal, &basis.unbinned, None, 64, runtime)?
-        {
+        if let Some((cuts, _)) = Cuts::best(small, bins, &goal, &tilt, None, 64, runtime)? {
             let edges = cuts.at.iter().map(|&cut| edges[cut - 1]).collect();
             return Ok((
                 Shape::Intervals {
@@ -116,11 +116,7 @@ pub fn cut_grid(
         limits: limits(0.0),
         epsilon: 0.0,
     };
-    let met = |bins| {
-        Ok(Program::new(small, bins, &goal, &basis.unbinned, runtime)?
-            .cuts()
-            .is_some())
-    };
+    let met = |bins| Ok(cuts_at(small, bins, &goal, &tilt, runtime)?.is_some());
     Err(unmet(settings, most_bins(bins, met)?))
 }
 

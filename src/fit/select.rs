@@ -14,6 +14,7 @@ use crate::partition::fewest_bins;
 use crate::report::SamplingNoise;
 use crate::require;
 use crate::runtime::Runtime;
+use crate::solvers::edges::unbinned_tilt;
 use crate::solvers::exchange::Effort;
 use crate::solvers::soft::Annealing;
 use crate::table::Basis;
@@ -353,7 +354,7 @@ impl<'a> Contest<'a> {
                 &events.terms,
                 bins,
                 goal,
-                &goal.basis.unbinned,
+                &unbinned_tilt(goal),
                 effort,
                 runtime,
             )?;

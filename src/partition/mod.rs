@@ -14,8 +14,8 @@ use crate::report::Report;
 use crate::require;
 use crate::rule::Rule;
 use crate::runtime::{CHUNK, Runtime};
-use crate::solvers::ceiling::{Probe, Slicer, Tilted, tilted};
 use crate::solvers::exchange::{Effort, Fit, TINY_TABLE, descend, ease_boundaries, search};
+use crate::solvers::slices::{Slicer, Tilted, tilted, tilted_within};
 use crate::sums::BinSums;
 use crate::table::{Basis, Model, Rows, Sample, Table};
 
@@ -166,12 +166,7 @@ pub fn efficient_score_bound(
 ) -> Result<(f64, Vec<Label>)> {
     let table = distinct_table(sample, basis, bins, runtime)?;
     let criterion = Criterion::new(&table, 0.0);
-    let probe = Probe::new(
-        &mut Slicer::new(&table.rows, bins),
-        &criterion,
-        vec![0.0; table.nuisances],
-        runtime,
-    )?;
+    let probe = tilted_within(&table.rows, &criterion, bins, 1, runtime)?;
     let cells = BinSums::of_rows(&table.rows, &probe.labels, bins, runtime)?;
     let used = (0..bins).take_while(|&cell| cells.count(cell) > 0).count();
     let means = Matrix::from_rows(table.rows.dimension(), cells.means().rows().take(used));

@@ -372,7 +372,7 @@ fn ceilings(
         let table = crate::table::Table::new(&sample, &basis, runtime)?;
         let criterion = crate::objective::Criterion::new(&table, 0.0);
         let ceiling = |&bins: &usize| {
-            let found = crate::solvers::ceiling::tilted(
+            let found = crate::solvers::slices::tilted(
                 &table.rows,
                 &criterion,
                 bins.min(table.rows.len()),

@@ -1,167 +1,105 @@
-//! The best way to join a row of small bins into a few runs that meet the floors.
+//! The best way to join rows of small bins into runs, when each run has a worth of its own.
 //!
-//! For any regression β, and any scale, `log det S` is bounded by a sum over the runs, which a
-//! dynamic program maximises. Signed weights and floors spoil the Monge property that the exact
-//! interval solver needs, so this one is quadratic in the number of small bins.
+//! A dynamic program solves each row, and a knapsack shares a budget of bins among the rows. Signed
+//! weights and floors spoil the Monge property that the exact interval solver needs, so the program
+//! is quadratic in the number of small bins.
+
+use std::ops::RangeInclusive;
+use std::sync::OnceLock;
 
 use crate::error::Result;
 use crate::kernels::vectorized;
-use crate::linalg::{Factor, RANK_TOLERANCE};
-use crate::linalg::{Matrix, add_scaled, argmax, dot, scale};
-use crate::objective::Goal;
-use crate::objective::variance_share;
+use crate::linalg::{Matrix, argmax};
 use crate::runtime::Runtime;
-use crate::sums::BinSums;
-use crate::sums::term::{MASS, MOMENTS, VARIANCE};
 
-/// A run spans at most this many times the average number of small bins.
-const WIDEST_RUN: usize = 64;
-const MAX_TILTS: usize = 16;
-/// A gap or a fall in the bound, per parameter of interest, that is not worth another program.
-const CLOSE: f64 = 1e-5;
-const GAIN: f64 = 1e-12;
+/// The worth of a run that a floor forbids.
+pub const BARRED: f64 = f64::NEG_INFINITY;
 
-/// One program: the best runs when the criterion is linear, with the gradient at `anchor`.
-pub struct Program {
-    /// `costs[end][k]`: the worth of the run of `k + 1` small bins that ends with `end`.
-    costs: Matrix,
-    /// `best[k][end]`: the most that `k` runs over the first `end` small bins are worth.
+/// For each row, where its runs begin and end: from 0 to the number of its small bins.
+pub type Binning = Vec<Vec<usize>>;
+
+/// Given `end`, writes the worth of the run `end - 1 - k..end` at each `k` of the slice.
+type Worths<'a> = Box<dyn Fn(usize, &mut [f64]) + Send + Sync + 'a>;
+
+/// The best runs of one row.
+pub struct Program<'a> {
+    worths: Worths<'a>,
+    /// Only the ends that a search walks back through are kept, so memory is not quadratic.
+    kept: Vec<OnceLock<Vec<f64>>>,
+    widest: usize,
+    /// The numbers of runs allowed. With any number allowed, all share layer 0.
+    layers: RangeInclusive<usize>,
+    /// `best[layer][count - end]`: the most that so many runs over `0..end` are worth. Stored
+    /// backwards, so that a step reads both operands in rising order.
     best: Matrix,
-    /// What the sum over runs leaves out, and what turns it into a bound.
-    constant: f64,
-    shift: f64,
-    interests: f64,
 }
 
-impl Program {
+impl<'a> Program<'a> {
+    /// Joins `count` small bins into runs of at most `widest`. `None` allows any number of runs.
     pub fn new(
-        small: &BinSums,
-        bins: usize,
-        goal: &Goal,
-        anchor: &Factor,
+        count: usize,
+        runs: Option<RangeInclusive<usize>>,
+        widest: usize,
+        worths: impl Fn(usize, &mut [f64]) + Send + Sync + 'a,
         runtime: &Runtime,
     ) -> Result<Self> {
-        let (metric, share, count) = (
-            goal.metric(anchor),
-            variance_share(goal.basis),
-            small.bins(),
-        );
-        let prior = goal.basis.prior_root.times(
-            &anchor
-                .efficient(goal.basis.layout.first_interest)
-                .transposed(),
-        );
-        let mut constant = dot(prior.entries(), prior.entries());
-        let (mut totals, mut pulls) = (vec![], Matrix::zeros(0, metric.offset.len()));
-        for bin in small.0.rows() {
-            let mut pull = metric.matrix.apply(&bin[MOMENTS..]);
-            add_scaled(&mut pull, -share * bin[VARIANCE], &metric.offset);
-            constant += (bin[MASS] + share * bin[VARIANCE]) * dot(&metric.offset, &metric.offset)
-                + 2.0 * dot(&pull, &metric.offset);
-            totals.push(std::array::from_fn::<f64, MOMENTS, _>(|term| bin[term]));
-            pulls.push(&pull);
-        }
-        let widest = (WIDEST_RUN * count / bins).clamp(1, (count + 1).saturating_sub(bins).max(1));
-        let mut costs = Matrix::from_fn(count, widest, |_, _| f64::NEG_INFINITY);
-        let mut pull = vec![0.0; pulls.width()];
-        for end in 0..count {
-            runtime.check()?;
-            // Adding up afresh, unlike differencing, keeps light bins beside heavy ones.
-            let mut run = [0.0; MOMENTS];
-            pull.fill(0.0);
-            for (cost, start) in costs[end].iter_mut().zip((0..=end).rev()) {
-                (0..MOMENTS).for_each(|term| run[term] += totals[start][term]);
-                add_scaled(&mut pull, 1.0, &pulls[start]);
-                if goal.limits.admit(&run) {
-                    *cost = dot(&pull, &pull) / (run[MASS] + share * run[VARIANCE]);
-                }
-            }
-        }
-        // Each row is stored backwards, so that a step reads both operands in rising order.
-        let mut best = Matrix::from_fn(bins + 1, count + 1, |_, _| f64::NEG_INFINITY);
+        let layers = runs.unwrap_or(0..=0);
+        let (fewest, most) = (*layers.start(), *layers.end());
+        let mut best = Matrix::from_fn(most + 1, count + 1, |_, _| BARRED);
         best[0][count] = 0.0;
-        for runs in 1..=bins {
+        let mut row = vec![BARRED; widest.min(count)];
+        for end in 1..=count {
             runtime.check()?;
-            for end in runs..=(count + runs).saturating_sub(bins) {
-                let reach = widest.min(end + 1 - runs);
-                best[runs][count - end] = largest_sum(
-                    &costs[end - 1][..reach],
-                    &best[runs - 1][count - end + 1..][..reach],
-                );
+            let row = &mut row[..widest.min(end)];
+            worths(end, row);
+            let lowest = (fewest + end).saturating_sub(count).max(most.min(1));
+            for layer in lowest..=most.min(end) {
+                let before = layer.saturating_sub(1);
+                let reach = row.len().min(end - before);
+                best[layer][count - end] =
+                    largest_sum(&row[..reach], &best[before][count - end + 1..][..reach]);
             }
         }
         Ok(Self {
-            costs,
+            worths: Box::new(worths),
+            kept: vec![OnceLock::new(); count],
+            widest,
+            layers,
             best,
-            constant,
-            shift: goal.value_of(anchor),
-            interests: goal.interests() as f64,
         })
     }
 
-    fn bound_of(&self, worth: f64) -> f64 {
-        self.shift + self.interests * ((self.constant + worth).max(0.0) / self.interests).ln()
+    pub fn count(&self) -> usize {
+        self.kept.len()
     }
 
-    /// No runs have a higher value than this.
-    pub fn bound(&self) -> f64 {
-        self.bound_of(self.best[self.best.height() - 1][0])
+    fn ending_at(&self, end: usize) -> &[f64] {
+        self.kept[end - 1].get_or_init(|| {
+            let mut row = vec![BARRED; self.widest.min(end)];
+            (self.worths)(end, &mut row);
+            row
+        })
     }
 
-    /// For each length of the last of `runs` runs up to `end`: its worth, and the best total.
-    fn options(&self, runs: usize, end: usize) -> impl Iterator<Item = (f64, f64)> {
-        let earlier = &self.best[runs - 1][self.costs.height() - end + 1..];
-        self.costs[end - 1]
-            .iter()
-            .zip(earlier)
-            .map(|(&cost, earlier)| (cost, cost + earlier))
+    /// For each start of the last run up to `end`: that start, the run's worth, and the best total.
+    fn last_runs(&self, layer: usize, end: usize) -> impl Iterator<Item = (usize, f64, f64)> {
+        let earlier = &self.best[layer.saturating_sub(1)][self.count() - end + 1..];
+        let pairs = self.ending_at(end).iter().zip(earlier);
+        (0..end)
+            .rev()
+            .zip(pairs)
+            .map(|(start, (&worth, earlier))| (start, worth, worth + earlier))
     }
 
-    /// The first small bin of each run but the first; `None` if the floors cannot be met.
-    pub fn cuts(&self) -> Option<Vec<usize>> {
-        let (bins, mut end) = (self.best.height() - 1, self.costs.height());
-        self.best[bins][0].is_finite().then_some(())?;
-        let mut cuts = vec![0; bins - 1];
-        for runs in (2..=bins).rev() {
-            end -= 1 + argmax(self.options(runs, end).map(|(_, total)| total));
-            cuts[runs - 2] = end;
+    fn ends(&self, mut layer: usize) -> Vec<usize> {
+        let (mut ends, mut end) = (vec![self.count()], self.count());
+        while end > 0 {
+            end -= 1 + argmax(self.last_runs(layer, end).map(|(.., total)| total));
+            layer = layer.saturating_sub(1);
+            ends.push(end);
         }
-        Some(cuts)
-    }
-
-    /// Tries runs whose bound beats `found`, the most promising first, until `budget` are tried.
-    fn branch(
-        &self,
-        cuts: &mut [usize],
-        runs: usize,
-        worth: f64,
-        budget: &mut usize,
-        found: &mut Cuts,
-        value: &impl Fn(&[usize]) -> f64,
-    ) {
-        let end = cuts.get(runs - 1).copied().unwrap_or(self.costs.height());
-        if runs == 1 {
-            *budget = budget.saturating_sub(1);
-            return found.offer(cuts, value(cuts));
-        }
-        let hopeful = |total: f64, found: &Cuts| {
-            total.is_finite() && self.bound_of(worth + total) > found.value + GAIN
-        };
-        let mut options: Vec<_> = self
-            .options(runs, end)
-            .enumerate()
-            .filter(|(_, (_, total))| hopeful(*total, found))
-            .collect();
-        // Rounding can make every promising branch a dead end, so those are paid for too.
-        *budget = budget.saturating_sub(usize::from(options.is_empty()));
-        options.sort_by(|left, right| right.1.1.total_cmp(&left.1.1));
-        for (length, (cost, total)) in options {
-            if *budget == 0 || !hopeful(total, found) {
-                return;
-            }
-            cuts[runs - 2] = end - 1 - length;
-            self.branch(cuts, runs - 1, worth + cost, budget, found, value);
-        }
+        ends.reverse();
+        ends
     }
 }
 
@@ -184,122 +122,231 @@ fn largest_sum(left: &[f64], right: &[f64]) -> f64 {
     )
 }
 
-/// A descent on the bound. The anchor drifts from the unbinned information towards a mixture of
-/// the programs' own, more slowly each time that the bound rises.
-pub struct Tilt {
-    pub anchor: Factor,
-    pub bound: f64,
-    pace: f64,
-    steps: usize,
-    stalls: usize,
+/// The best runs of several rows under one budget.
+pub struct Knapsack<'a> {
+    /// Each row's program, and what one of its runs takes from the budget.
+    rows: Vec<(Program<'a>, usize)>,
+    /// `best[rows][budget]`: the most that the first rows are worth within a budget.
+    best: Matrix,
 }
 
-impl Tilt {
-    pub fn new(anchor: Factor) -> Self {
-        Self {
-            anchor,
-            bound: f64::INFINITY,
-            pace: 0.6,
-            steps: 0,
-            stalls: 0,
+impl<'a> Knapsack<'a> {
+    pub fn new(rows: Vec<(Program<'a>, usize)>, budget: usize) -> Self {
+        let best = Matrix::zeros(rows.len() + 1, budget + 1);
+        let mut knapsack = Self { rows, best };
+        for row in 0..knapsack.rows.len() {
+            for budget in 0..=budget {
+                let totals = knapsack.shares(row, budget).map(|(.., total)| total);
+                knapsack.best[row + 1][budget] = totals.fold(BARRED, f64::max);
+            }
+        }
+        knapsack
+    }
+
+    /// For each layer of a row: that layer, the budget left to the rows before, and the best total.
+    fn shares(&self, row: usize, budget: usize) -> impl Iterator<Item = (usize, usize, f64)> {
+        let (program, price) = &self.rows[row];
+        program.layers.clone().map_while(move |layer| {
+            let left = budget.checked_sub(layer * price)?;
+            Some((layer, left, program.best[layer][0] + self.best[row][left]))
+        })
+    }
+
+    /// The most that any binning is worth, for every budget up to the given one.
+    pub fn worths(&self) -> &[f64] {
+        &self.best[self.rows.len()]
+    }
+
+    /// `None` if the floors cannot be met.
+    pub fn binning(&self) -> Option<Binning> {
+        let mut budget = self.best.width() - 1;
+        (self.worths()[budget] > BARRED).then_some(())?;
+        let mut binning = vec![vec![]; self.rows.len()];
+        for (row, (program, price)) in self.rows.iter().enumerate().rev() {
+            let layer =
+                program.layers.start() + argmax(self.shares(row, budget).map(|(.., total)| total));
+            binning[row] = program.ends(layer);
+            budget -= layer * price;
+        }
+        Some(binning)
+    }
+
+    /// Shows `visit` each binning that is worth more than `threshold`, the most promising first,
+    /// and takes its answer for the new threshold. Says whether `trials` were enough for all.
+    pub fn branch(
+        &self,
+        threshold: f64,
+        trials: usize,
+        mut visit: impl FnMut(&Binning) -> f64,
+    ) -> bool {
+        let mut branch = Branch {
+            knapsack: self,
+            binning: vec![vec![]; self.rows.len()],
+            threshold,
+            trials,
+            visit: &mut visit,
+        };
+        branch.share(self.rows.len(), self.best.width() - 1, 0.0);
+        branch.trials > 0
+    }
+}
+
+/// A depth-first search from the last run of the last row. `worth` is that of the runs chosen.
+struct Branch<'a> {
+    knapsack: &'a Knapsack<'a>,
+    binning: Binning,
+    threshold: f64,
+    trials: usize,
+    visit: &'a mut dyn FnMut(&Binning) -> f64,
+}
+
+impl Branch<'_> {
+    /// Follows each option whose total, its last entry, is above the threshold.
+    fn follow<T>(
+        &mut self,
+        worth: f64,
+        options: impl Iterator<Item = (usize, T, f64)>,
+        mut take: impl FnMut(&mut Self, usize, T),
+    ) {
+        let mut options: Vec<_> = options
+            .filter(|(.., total)| worth + total > self.threshold)
+            .collect();
+        // Rounding can make every promising branch a dead end, so those are paid for too.
+        self.trials = self.trials.saturating_sub(usize::from(options.is_empty()));
+        options.sort_by(|left, right| right.2.total_cmp(&left.2));
+        for (choice, detail, total) in options {
+            if self.trials > 0 && worth + total > self.threshold {
+                take(self, choice, detail);
+            }
         }
     }
 
-    /// Takes in a program's bound and runs, and says whether another is worth solving.
-    pub fn advance(&mut self, goal: &Goal, bound: f64, sums: &BinSums, best: f64) -> bool {
-        let close = CLOSE * goal.interests() as f64;
-        if bound > self.bound {
-            self.pace *= 0.5;
-        }
-        self.stalls = if bound < self.bound - close {
-            0
-        } else {
-            self.stalls + 1
+    fn share(&mut self, rows: usize, budget: usize, worth: f64) {
+        let Some(row) = rows.checked_sub(1) else {
+            self.trials = self.trials.saturating_sub(1);
+            self.threshold = (self.visit)(&self.binning);
+            return;
         };
-        (self.bound, self.steps) = (self.bound.min(bound), self.steps + 1);
-        let open = self.bound - best > close && self.stalls < 3 && self.steps < MAX_TILTS;
-        let Some(binned) = goal.binned(sums).filter(|_| open) else {
-            return false;
-        };
-        let (mut old, mut new) = (
-            self.anchor.lower.transposed(),
-            binned.factor.lower.transposed(),
-        );
-        scale(old.entries_mut(), (1.0 - self.pace).sqrt());
-        scale(new.entries_mut(), self.pace.sqrt());
-        let root = Matrix::from_rows(old.width(), old.rows().chain(new.rows()));
-        self.anchor = Factor::of_root(&root, &binned.sizes, RANK_TOLERANCE);
-        goal.value_of(&self.anchor).is_finite()
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Cuts {
-    pub at: Vec<usize>,
-    pub value: f64,
-}
-
-impl Cuts {
-    fn offer(&mut self, at: &[usize], value: f64) {
-        if value > self.value + GAIN {
-            *self = Self {
-                at: at.to_vec(),
-                value,
-            };
-        }
-    }
-
-    /// The best runs, and the anchor of the lowest bound. `trials` limits the branch and bound
-    /// that closes the gap between the two. `known` are cuts to beat.
-    pub fn best(
-        small: &BinSums,
-        bins: usize,
-        goal: &Goal,
-        anchor: &Factor,
-        known: Option<Vec<usize>>,
-        mut trials: usize,
-        runtime: &Runtime,
-    ) -> Result<Option<(Self, Factor)>> {
-        let value = |cuts: &[usize]| {
-            runtime
-                .check()
-                .map_or(f64::NEG_INFINITY, |()| goal.value(&small.joined(cuts)))
-        };
-        let mut found = known.map(|at| Self {
-            value: value(&at),
-            at,
+        let knapsack = self.knapsack;
+        self.follow(worth, knapsack.shares(row, budget), |this, layer, left| {
+            this.cut(row, layer, knapsack.rows[row].0.count(), left, worth);
         });
-        let (mut tilt, mut tightest) = (Tilt::new(anchor.clone()), None);
-        loop {
-            let program = Program::new(small, bins, goal, &tilt.anchor, runtime)?;
-            let Some(at) = program.cuts() else {
-                return Ok(found.map(|found| (found, anchor.clone())));
-            };
-            let (sums, bound) = (small.joined(&at), program.bound());
-            let mut new = Self {
-                value: goal.value(&sums),
-                at,
-            };
-            // At equal values the program knows better, since it works about the mean.
-            found.inspect(|old| new.offer(&old.at, old.value));
-            if tightest.is_none() || bound < tilt.bound {
-                tightest = Some((program, tilt.anchor.clone()));
+    }
+
+    fn cut(&mut self, row: usize, layer: usize, end: usize, budget: usize, worth: f64) {
+        let knapsack = self.knapsack;
+        self.binning[row].insert(0, end);
+        if end == 0 {
+            self.share(row, budget, worth);
+        } else {
+            let runs = knapsack.rows[row].0.last_runs(layer, end);
+            self.follow(
+                worth + knapsack.best[row][budget],
+                runs,
+                |this, start, run| {
+                    this.cut(row, layer.saturating_sub(1), start, budget, worth + run);
+                },
+            );
+        }
+        self.binning[row].remove(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// A row's run worths, whole so that sums are exact; its numbers of runs; its widest; its price.
+    type Row = (Vec<Vec<f64>>, Option<RangeInclusive<usize>>, usize, usize);
+
+    fn row() -> impl Strategy<Value = Row> {
+        let worth = prop_oneof![1 => Just(BARRED), 5 => (-9..30).prop_map(f64::from)];
+        let runs =
+            prop::option::of((1..3usize, 0..4usize).prop_map(|(low, more)| low..=low + more));
+        (1..6usize).prop_flat_map(move |count| {
+            let worths = prop::collection::vec(prop::collection::vec(worth.clone(), count), count);
+            (worths, runs.clone(), 2..8usize, 0..3usize)
+        })
+    }
+
+    /// Every binning within the budget, with its worth.
+    fn enumerate(rows: &[Row], budget: usize) -> Vec<(Binning, f64)> {
+        let Some(((worths, runs, widest, price), before)) = rows.split_last() else {
+            return vec![(vec![], 0.0)];
+        };
+        let (count, mut found) = (worths.len(), vec![]);
+        for mask in 0..1 << (count - 1) {
+            let kept = |&end: &usize| end == 0 || end == count || mask >> (end - 1) & 1 == 1;
+            let ends: Vec<usize> = (0..=count).filter(kept).collect();
+            let lengths = || ends.windows(2).map(|run| (run[1], run[1] - run[0]));
+            let worth: f64 = lengths()
+                .map(|(end, length)| worths[end - 1][length - 1])
+                .sum();
+            let cost = runs.as_ref().map_or(0, |_| price * (ends.len() - 1));
+            let allowed = runs
+                .as_ref()
+                .is_none_or(|runs| runs.contains(&(ends.len() - 1)));
+            if allowed && cost <= budget && worth > BARRED && lengths().all(|run| run.1 <= *widest)
+            {
+                for (mut binning, rest) in enumerate(before, budget - cost) {
+                    binning.push(ends.clone());
+                    found.push((binning, rest + worth));
+                }
             }
-            if tilt.advance(goal, bound, &sums, new.value) {
-                found = Some(new);
-                continue;
+        }
+        found
+    }
+
+    fn solve(rows: &[Row], budget: usize) -> Knapsack<'_> {
+        let programs = rows.iter().map(|(worths, runs, widest, price)| {
+            let fill =
+                |end: usize, row: &mut [f64]| row.copy_from_slice(&worths[end - 1][..row.len()]);
+            let program = Program::new(
+                worths.len(),
+                runs.clone(),
+                *widest,
+                fill,
+                &Runtime::default(),
+            );
+            (program.unwrap(), *price)
+        });
+        Knapsack::new(programs.collect(), budget)
+    }
+
+    proptest! {
+        #[test]
+        fn finds_the_best_at_every_budget(rows in prop::collection::vec(row(), 1..4), budget in 0..12usize) {
+            let knapsack = solve(&rows, budget);
+            for (budget, &worth) in knapsack.worths().iter().enumerate() {
+                let best = enumerate(&rows, budget).iter().map(|found| found.1).fold(BARRED, f64::max);
+                prop_assert_eq!(worth, best);
             }
-            return Ok(tightest.map(|(program, anchor)| {
-                program.branch(
-                    &mut vec![0; bins - 1],
-                    bins,
-                    0.0,
-                    &mut trials,
-                    &mut new,
-                    &value,
-                );
-                (new, anchor)
-            }));
+            let all = enumerate(&rows, budget);
+            match knapsack.binning() {
+                Some(binning) => prop_assert!(all.contains(&(binning, knapsack.worths()[budget]))),
+                None => prop_assert!(all.is_empty()),
+            }
+        }
+
+        #[test]
+        fn branches_to_every_binning_above_a_threshold(
+            rows in prop::collection::vec(row(), 1..4), budget in 0..12usize, threshold in -20..80
+        ) {
+            let (threshold, mut seen) = (f64::from(threshold), vec![]);
+            let knapsack = solve(&rows, budget);
+            let finished = knapsack.branch(threshold, usize::MAX, |binning| {
+                seen.push(binning.clone());
+                threshold
+            });
+            prop_assert!(finished);
+            let above = enumerate(&rows, budget).into_iter().filter(|found| found.1 > threshold);
+            let mut above: Vec<_> = above.map(|found| found.0).collect();
+            above.sort();
+            seen.sort();
+            prop_assert_eq!(&seen, &above);
+            prop_assert!(above.is_empty() || !knapsack.branch(threshold, above.len() - 1, |_| threshold));
         }
     }
 }

@@ -2,6 +2,9 @@
 
 pub mod ceiling;
 pub mod cuts;
+pub mod edges;
 pub mod exchange;
 pub mod intervals;
+pub mod slices;
 pub mod soft;
+pub mod tilt;
