@@ -13,6 +13,7 @@ pub mod runtime;
 pub mod solvers;
 pub mod sums;
 pub mod table;
+pub mod workspace;
 
 #[cfg(feature = "python")]
 mod python;

@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from .report.information import InformationReport as InformationReport
     from .report.information import information_report as information_report
     from .rule.quantizer import Quantizer as Quantizer
+    from .workspace import Workspace as Workspace
 
 # Each public name and its module, loaded on first use so that importing the package stays quick.
 # A name that is its own module is a namespace.
@@ -74,6 +75,7 @@ _MODULES = {
     "ScoreQuantError": "_base.errors",
     "ScoreSample": "data.sample",
     "SoftVoronoiConfig": "binning.settings",
+    "Workspace": "workspace",
     "certify_geometry": "certify",
     "certify_partition": "certify",
     "compare_binnings": "binning.comparison",

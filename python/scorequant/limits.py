@@ -12,6 +12,10 @@ MAX_FORMULA_TERMS = 200_000
 MAX_QUADRATURE_POINTS = 10**8
 MAX_TEMPLATE_ENTRIES = 10**8
 
+# Workspaces. A fit holds a few square matrices of the shared parameters.
+MAX_WORKSPACE_BINS = 1_000_000
+MAX_SHARED_PARAMETERS = 10_000
+
 # The exact mode. The bits are those of a column's integers, once its denominators are cleared.
 MAX_EXACT_COLUMNS = 64
 MAX_EXACT_BITS_PER_ENTRY = 2**16

@@ -8,6 +8,7 @@ mod fit;
 mod fit_state;
 mod partition;
 mod report;
+mod workspace;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{RecvTimeoutError, channel};
@@ -102,5 +103,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     partition::register(module)?;
     report::register(module)?;
     exact::register(module)?;
+    workspace::register(module)?;
     Ok(())
 }

@@ -1,0 +1,196 @@
+"""Fits, limits and rankings of one measurement, and what to know before using them."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from .._base.arguments import Floats
+from .._base.display import show
+from .._base.errors import ScoreQuantError
+from .._base.threads import Call
+from ..likelihood import Active, Maximum
+from ..likelihood.results import listed
+from .layout import HIGH, LOW, START, Layout
+from .results import BAND, Exclusion, Sensitivity, WorkspaceFit
+
+# With one bin of fewer events than this, asymptotic limits are a tenth or more below exact ones.
+_FEW_EVENTS = 5.0
+_NOT_CONVERGED = (
+    "A fit did not converge, so these figures may be wrong. Look for bins that expect no events "
+    "or fewer than none, and for nuisances that nothing constrains."
+)
+
+
+@cache
+def limit_heights(level: float = 0.95) -> tuple[float, ...]:
+    """``√q̃`` on the background's Asimov data at each expected limit: arXiv:1007.1727, eq. 89."""
+    normal = NormalDist()
+    return tuple(n - normal.inv_cdf((1 - level) * normal.cdf(n)) for n in BAND)
+
+
+def interest_of(layout: Layout) -> tuple[int, str, Floats]:
+    """The place in a point of a parameter of interest that can move, its name and its settings."""
+    if layout.interest is None:
+        raise ScoreQuantError("the measurement has no parameter of interest; set its poi")
+    position = layout.shared[layout.interest]
+    name, settings = layout.names[position], layout.table[position]
+    if settings[LOW] == settings[HIGH]:
+        raise ScoreQuantError(f"the parameter of interest, {name!r}, is fixed; let it float")
+    return layout.interest, name, settings
+
+
+def total_yields(layout: Layout, point: Floats) -> Floats:
+    """What every bin expects, channel after channel."""
+    return np.concatenate([samples.sum(axis=0) for samples in layout.core.yields(point)])
+
+
+def _few_events(layout: Layout, value: float) -> list[str]:
+    """Count the events that decide between zero and this value, by their statistic's skewness.
+
+    Each bin weighs ``w = signal / yield``, and ``(Σ w² yield)³ / (Σ w³ yield)²`` is the yield of
+    the one bin that would be as skewed.
+    """
+    if not 0 < abs(value) < math.inf:
+        return []
+    point = layout.point(layout.table[:, START])
+    point[layout.interest] = 0.0
+    background = total_yields(layout, point)
+    point[layout.interest] = value
+    signal = total_yields(layout, point) - background
+    yields = np.maximum(background + signal / 2, 0.0)
+    weights = np.abs(signal) / np.maximum(np.maximum(yields, np.abs(signal) / 2), 1e-300)
+    variance, skew = weights**2 @ yields, weights**3 @ yields
+    if skew == 0 or (events := variance * (variance / skew) ** 2) >= _FEW_EVENTS:
+        return []
+    return [
+        f"The result rests on about {events:.2g} events, too few for the asymptotic formulae. "
+        "Confirm it with pseudo-experiments, as pyhf's calctype='toybased' does."
+    ]
+
+
+def _limit_problems(layout: Layout, limits: list[float], median: float) -> list[str]:
+    _, name, settings = interest_of(layout)
+    if math.isinf(max(limits)):
+        return [f"Nuisances can hide any amount of signal, so a limit on {name} is infinite."]
+    problems = _few_events(layout, median)
+    if max(limits) > settings[HIGH]:
+        problems.append(
+            f"Limits reach {show(max(limits))}, beyond the bound {name} <= {settings[HIGH]:g}. They "
+            "were found without that bound; raise it to get them from another tool."
+        )
+    return problems
+
+
+def sensitivity(layout: Layout, truth: float, call: Call) -> Sensitivity:
+    """See `Workspace.sensitivity`."""
+    interest, name, settings = interest_of(layout)
+    found = layout.core.sensitivity(interest, truth, limit_heights(), call)
+    (low, high), limits = found["interval"], found["limits"]
+    problems = [] if found["converged"] else [_NOT_CONVERGED]
+    if math.isinf(found["sigma"]):
+        problems.append(f"The nuisances can mimic {name}, so it has no standard error.")
+    if low <= settings[LOW] or high >= settings[HIGH]:
+        bound = f">= {settings[LOW]:g}" if low <= settings[LOW] else f"<= {settings[HIGH]:g}"
+        problems.append(f"The interval ends on the bound {name} {bound}.")
+    problems += _limit_problems(layout, limits, limits[2])
+    figures = (found["sigma"], (low, high), found["significance"], limits[2], np.array(limits))
+    return Sensitivity(name, truth, *figures, tuple(problems))
+
+
+def _exclusion(title: str, found: dict[str, Any], problems: list[str]) -> Exclusion:
+    problems = problems if found["converged"] else [_NOT_CONVERGED, *problems]
+    return Exclusion(title, found["observed"], np.array(found["expected"]), tuple(problems))
+
+
+def cls(layout: Layout, value: float, call: Call) -> Exclusion:
+    """See `Workspace.cls`."""
+    interest, name, _ = interest_of(layout)
+    found = layout.core.cls(interest, value, call)
+    return _exclusion(f"CLs at {name} = {value:g}", found, _few_events(layout, value))
+
+
+def upper_limit(layout: Layout, level: float, call: Call) -> Exclusion:
+    """See `Workspace.upper_limit`."""
+    interest, name, _ = interest_of(layout)
+    found = layout.core.limits(interest, 1 - level, limit_heights(level), call)
+    limits = [found["observed"], *found["expected"]]
+    problems = _limit_problems(layout, limits, found["expected"][2])
+    return _exclusion(f"{100 * level:.4g}% CLs upper limit on {name}", found, problems)
+
+
+def covariance(layout: Layout, fitted: Floats, errors: Floats, call: Call) -> Floats:
+    """The covariance of all parameters, with NaN for those that have no standard error."""
+    full = layout.core.covariance(layout.point(fitted)[: len(layout.shared)], call)
+    if full is None:
+        return np.full((len(errors), len(errors)), np.nan)
+    ordered: Floats = full[np.ix_(layout.places, layout.places)]
+    ordered[np.isnan(errors)] = ordered[:, np.isnan(errors)] = np.nan
+    return ordered
+
+
+def fit(
+    layout: Layout,
+    call: Call,
+    find_covariance: Callable[[Floats, Floats], Callable[[], Floats]],
+    name_bin: Callable[[int], str],
+) -> WorkspaceFit:
+    """See `Workspace.fit`."""
+    names, table = layout.names, layout.table
+    found = layout.core.fit(table[layout.shared, START], call)
+    fitted, loglik = found["point"][layout.places], layout.core.peak - found["loss"]
+    problems = [] if found["converged"] else [_NOT_CONVERGED]
+    if found["errors"] is None:
+        errors = np.full(len(names), np.nan)
+        problems.append("The likelihood is not quadratic here, so there are no standard errors.")
+    else:
+        errors = found["errors"][layout.places]
+    if flat := tuple(names[index] for index in np.flatnonzero(np.isinf(errors))):
+        problems.append(f"The data do not determine {listed(flat)}; fix or constrain one of them.")
+
+    active, is_fixed = [], table[:, LOW] == table[:, HIGH]
+    is_bound = ~is_fixed & ((fitted <= table[:, LOW]) | (fitted >= table[:, HIGH]))
+    for index in np.flatnonzero(is_bound).tolist():
+        place, side = layout.places[index], ">=" if fitted[index] <= table[index, LOW] else "<="
+        slope = -abs(found["gradient"][place]) if place < len(layout.shared) else math.nan
+        active.append(Active(f"{names[index]} {side} {fitted[index]:g}", float(slope)))
+    if active:
+        problems.append(
+            f"The fit rests on {listed([one.label for one in active])}. Standard errors are those "
+            "with that held; for an interval use profile()."
+        )
+    errors[is_bound | np.isinf(errors)] = np.nan
+    if (yields := total_yields(layout, found["point"])).min() < -1e-6:
+        problems.append(
+            f"The fit expects {yields.min():.3g} events in {name_bin(int(yields.argmin()))}, where "
+            "none were seen. pyhf's likelihood rewards that; merge the bin."
+        )
+    facts = []
+    if layout.interest is not None:
+        poi = layout.shared[layout.interest]
+        facts.append((names[poi], f"{show(fitted[poi])} ± {show(errors[poi])}"))
+    return WorkspaceFit(
+        names=names,
+        parameters=fitted,
+        loglik=loglik,
+        standard_errors=errors,
+        covariance=errors,
+        attained=True,
+        diverging={},
+        flat=flat,
+        active=tuple(active),
+        maxima=(Maximum(fitted, loglik),),
+        start_loglik=loglik,
+        n_starts=1,
+        n_agree=1,
+        n_nonfinite=0,
+        calls={"hessian": found["steps"]},
+        problems=tuple(problems),
+        title="Fit to the observed data",
+        facts=tuple(facts),
+        converged=found["converged"],
+        _covariance=find_covariance(fitted, errors),
+    )

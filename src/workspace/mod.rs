@@ -1,0 +1,27 @@
+//! The HistFactory likelihood and its fits.
+//!
+//! A *loss* is half a deviance: minus the log likelihood, counted from a perfect fit. Parameters
+//! that act on one bin alone are profiled inside that bin's [`BinCell`], so Newton's method sees
+//! only the shared ones.
+
+mod cell;
+mod channel;
+mod cholesky;
+mod errors;
+mod limits;
+mod model;
+mod newton;
+mod parameter;
+mod profile;
+mod template;
+
+pub use cell::BinCell;
+pub use channel::{BinInputs, Channel};
+pub use cholesky::Cholesky;
+pub use errors::Uncertainties;
+pub use limits::{Exclusion, Sensitivity};
+pub use model::{BinnedModel, Curvature, Expansion};
+pub use newton::{Minimum, minimise};
+pub use parameter::{Constraint, OwnFactor, Parameter};
+pub use profile::Profile;
+pub use template::{Scaling, Template};
