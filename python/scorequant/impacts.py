@@ -1,5 +1,5 @@
 """The result of ``rank_nuisances``."""
 
-from .report.impacts import NuisanceRanking
+from .workspace.impacts import NuisanceRanking
 
 __all__ = ["NuisanceRanking"]

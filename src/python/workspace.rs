@@ -170,6 +170,19 @@ impl BinnedLikelihood {
         })
     }
 
+    /// The standard errors on the Asimov data of `x`.
+    fn asimov_errors<'py>(
+        &self,
+        x: Vector<'py>,
+        call: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let x = x.as_slice()?;
+        let job = |_: &_| Ok(Uncertainties::at(&self.model.asimov(x), x));
+        let unknown = || vec![f64::NAN; x.len()];
+        let errors = run(call.py(), call, job)?.map_or_else(unknown, |spread| spread.errors);
+        Ok(PyArray1::from_vec(call.py(), errors))
+    }
+
     fn covariance<'py>(
         &self,
         x: Vector<'py>,

@@ -28,6 +28,13 @@ def read_integer(value: object, argument: str, low: int, high: int) -> int:
     return int(value)
 
 
+def read_mapping(value: Any, argument: str, form: str) -> Mapping[Any, Any]:
+    """Return a mapping, empty for ``None``."""
+    if value is not None and not isinstance(value, Mapping):
+        raise ScoreQuantError(f"{argument} must be {form}, not a {type(value).__name__}")
+    return value or {}
+
+
 def read_n_bins(value: object) -> int:
     """Return a number of bins within the limit."""
     return read_integer(value, "n_bins", 1, MAX_BINS)

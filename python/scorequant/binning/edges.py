@@ -12,6 +12,7 @@ from .._base.display import Result, Summary
 from .._base.errors import ScoreQuantError
 from .._base.threads import Call
 from ..data.criteria import Criterion, resolve
+from ..data.histograms import edges_of, read_edges
 from ..data.sample import ScoreSample, read_sample
 from ..data.table import Frame
 from ..report.information import InformationReport
@@ -62,26 +63,21 @@ class EdgesResult(Result):
 
 def _read_axis(values: Any, sample: ScoreSample) -> tuple[Floats, Floats | None]:
     """Return what orders the rows and, for a histogram, its edges."""
-    axes = values.axes if hasattr(values, "variances") else [values]
-    if len(axes) != 1:
-        raise ScoreQuantError(f"values has {len(axes)} axes; project it onto the one to cut")
-    is_axis = hasattr(axes[0], "edges")
-    values = read_vector(axes[0].edges if is_axis else values, "values")
+    edges = edges_of(values, "values")
+    is_axis = edges is not None
+    if is_axis or np.shape(values) != (len(sample),):
+        values = np.atleast_1d(np.squeeze(values)) if edges is None else edges
     fine_bins, shape = sample._fine_bins or (np.arange(len(sample)), (len(sample),))
     if shape != (len(values) - 1,):
         if len(values) == len(sample) and not (is_axis or sample._fine_bins):
-            return values, None
+            return read_vector(values, "values"), None
         raise ScoreQuantError(
             f"values has {len(values):,} entries, and data has {' by '.join(map(str, shape))} rows "
             "or fine bins; give one value for each event, or the edges of a one-dimensional "
             "histogram"
         )
-    if (falls := np.diff(values) <= 0).any():
-        raise ScoreQuantError(
-            f"values has one entry more than data has rows, as a histogram's edges do, but does "
-            f"not rise after entry {falls.argmax()}; give rising edges, or one value for each row"
-        )
-    return fine_bins.astype(np.float64), values
+    as_edges = "values, with one entry more than data has rows,"
+    return fine_bins.astype(np.float64), read_edges(values, as_edges)
 
 
 def _read_variances(
@@ -128,7 +124,7 @@ def fit_edges(
         The scores of events, or of the fine bins of a histogram: one row for each in rising order,
         or what `scorequant.scores.from_templates` returns.
     values
-        For events, the variable. For a histogram, its edges, its axis or a `hist` histogram.
+        For events, the variable. For a histogram, its edges, its axis or the histogram itself.
     variances
         For a histogram with one row for each fine bin: their sums of squared weights. Without
         them its yields count as exact.

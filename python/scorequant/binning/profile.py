@@ -12,7 +12,11 @@ from ..likelihood.profile import profile_likelihood
 from ..likelihood.results import ProfileResult
 from ..likelihood.types import Floats
 from ..report.information import InformationReport
-from ..report.sources import read_observed, report_of
+from ..report.sources import report_of
+from ..workspace.contents import BinContents
+from ..workspace.draft import SampleDraft, draft_spec, unused_name
+from ..workspace.layout import Layout
+from ..workspace.profile import SharedLikelihood
 
 
 def profile_bins(
@@ -50,11 +54,15 @@ def profile_bins(
         As for `profile_likelihood`.
     """
     report = report_of(source)
-    model = _BinnedModel(report, read_observed(observed, report), reference)
+    contents = report._contents()
+    model = _LinearModel(
+        contents, contents.read_observed(observed), _read_reference(reference, report)
+    )
     if not callable(interest):
         n_columns = report.slopes.shape[1]
         given = report.interest[0] if interest is None else interest
         interest = column_index(given, report.names, n_columns, "interest")
+    names = [*map(report.column_name, range(report.slopes.shape[1]))]
     return profile_likelihood(
         model.loglik,
         model.start,
@@ -63,98 +71,74 @@ def profile_bins(
         gradient=model.gradient,
         hessian=model.hessian,
         bounds=bounds,
-        constraints=model.unobserved_yields if not model.counts.all() else None,
+        constraints=model.unobserved_yields if model.is_empty.any() else None,
         level=level,
         n_starts=1,  # the yields are linear in the parameters, which leaves one maximum
-        names=model.names,
+        names=names + model.names[len(names) :],
         progress=progress,
     )
 
 
-class _BinnedModel:
-    def __init__(self, report: InformationReport, counts: Floats, reference: Any) -> None:
-        used = (report.yields != 0) | report.slopes.any(axis=1)
-        if (is_void := used & (report.yields <= 0)).any():
+class _LinearModel:
+    """A workspace with one sample for each slope, in the columns' units and with their prior."""
+
+    def __init__(self, contents: BinContents, counts: Floats, reference: Floats) -> None:
+        yields, slopes = contents.yields.sum(axis=0), contents.slopes.sum(axis=0)
+        contents.read_observed(None)
+        used = yields > 0
+        if (is_void := ~used & slopes.any(axis=1)).any():
             raise ScoreQuantError(
-                f"bin {is_void.argmax()} expects {report.yields[is_void.argmax()]:g} events, so it "
-                "has no Poisson likelihood; merge it, or fit the bins with floors"
+                f"bin {is_void.argmax()} expects 0 events, so it has no Poisson likelihood; "
+                "merge it, or fit the bins with floors"
             )
-        options, n_columns = report._model, report.slopes.shape[1]
-        self.counts, self._yields, self._slopes = (
-            counts[used],
-            report.yields[used],
-            report.slopes[used],
-        )
-        self._relative_variance = (
-            report.yield_errors[used] / self._yields
-        ) ** 2 * options.mc_uncertainty
-        self._prior_root, self._is_normalised = options.prior_root, options.fixed_total
-        self._reference = _read_reference(reference, report)
-        self.names = [report.column_name(column) for column in range(n_columns)]
-        self.start = self._reference
-        if self._is_normalised:
-            self.names.append("normalisation" + "_" * ("normalisation" in self.names))
-            self.start = np.append(self._reference, self.counts.sum() / self._yields.sum() or 1.0)
+        yields, slopes, counts = yields[used], slopes[used], counts[used]
+        # A staterror is relative to the sum of all samples, which small ones leave positive.
+        steepest = np.abs(slopes / yields[:, None]).max(axis=0)
+        units = 0.5 / len(steepest) / np.where(steepest > 0, steepest, 1)
+        samples = [SampleDraft("yields", yields)]
+        self.names, self.is_empty = list(contents.names), counts == 0
+        for name, slope in zip(self.names, (slopes * units).T, strict=True):
+            samples.append(SampleDraft(f"slope of {name}", slope, factors=[name]))
+        if contents.model.mc_uncertainty:
+            scale = np.sum([sample.yields for sample in samples], axis=0) / yields
+            for sample in samples:
+                sample.errors = np.zeros_like(yields)
+            samples[0].errors = np.hypot.reduce(contents.errors, axis=0)[used] * scale
+        self._origin = self.start = np.pad(reference, (0, len(units) - len(reference)))
+        self._prior_root = contents.model.prior_root
+        if contents.model.fixed_total:
+            self.names.append(unused_name("normalisation", self.names))
+            for sample in samples:
+                sample.factors.append(self.names[-1])
+            self._origin, units = np.append(self._origin, 0.0), np.append(units, 1.0)
+            self.start = np.append(self.start, counts.sum() / yields.sum() or 1.0)
+            self._prior_root = np.pad(self._prior_root, [(0, 0), (0, 1)])
+        spec = draft_spec({"bins": samples}, {"bins": counts}, self.names[:1], {})
+        layout = Layout(spec, spec.measurements[0])
+        places = layout.places[[layout.names.index(name) for name in self.names]]
+        self._bins, self._units = SharedLikelihood(layout, places), units
 
-    def _shift(self, p: Floats) -> Floats:
-        return p[: self._reference.size] - self._reference
+    def _factors(self, p: Floats) -> Floats:
+        return (p - self._origin) / self._units
 
-    def _templates(self, p: Floats) -> Floats:
-        return np.asarray(self._yields + self._slopes @ self._shift(p))
-
-    def _expected(self, p: Floats) -> tuple[Floats, Floats]:
-        """Each bin's expectation, and the best factor on it for the simulation's uncertainty."""
-        expected = self._templates(p) * (p[-1] if self._is_normalised else 1.0)
-        # The positive root of a quadratic (Conway), in whichever form does not cancel.
-        half, product = (
-            (1 - expected * self._relative_variance) / 2,
-            self.counts * self._relative_variance,
-        )
-        root = np.sqrt(half * half + product)
-        return expected, np.where(half >= 0, half + root, product / (root + np.abs(half)))
-
-    def _jacobian(self, p: Floats) -> Floats:
-        if not self._is_normalised:
-            return np.asarray(self._slopes)
-        return np.column_stack([p[-1] * self._slopes, self._templates(p)])
+    def _pulls(self, p: Floats) -> Floats:
+        return self._prior_root @ (p - self._origin)
 
     def unobserved_yields(self, p: Floats) -> Floats:
         """No count keeps an empty bin's expectation from going negative, so a constraint must."""
-        return np.asarray(self._expected(p)[0][self.counts == 0])
+        return self._bins.yields(self._factors(p))[self.is_empty]
 
     def loglik(self, p: Floats) -> float:
-        expected, factors = self._expected(p)
-        seen, varies = self.counts > 0, self._relative_variance > 0
-        if (expected[seen] <= 0).any():
-            return -np.inf
-        excess, pulls = factors * expected - self.counts, self._prior_root @ self._shift(p)
-        poisson = self.counts[seen] @ np.log1p(excess[seen] / self.counts[seen]) - excess.sum()
-        simulation = np.sum((factors[varies] - 1) ** 2 / self._relative_variance[varies])
-        return float(poisson - (simulation + pulls @ pulls) / 2)
-
-    def _per_bin(self, p: Floats) -> tuple[Floats, Floats]:
-        """The first two derivatives in each expectation, with its factor kept at its best."""
-        expected, factors = self._expected(p)
-        ratio = np.where(self.counts > 0, self.counts / expected, 0.0)
-        spread = self._relative_variance * factors**2
-        give = np.where(
-            factors > 0, spread / (self.counts * self._relative_variance + factors**2), 0.0
-        )
-        return ratio - factors, give - np.where(self.counts > 0, ratio / expected, 0.0)
+        return self._bins.loglik(self._factors(p)) - float(np.sum(self._pulls(p) ** 2)) / 2
 
     def gradient(self, p: Floats) -> Floats:
-        gradient = self._per_bin(p)[0] @ self._jacobian(p)
-        gradient[: self._reference.size] -= (self._prior_root @ self._shift(p)) @ self._prior_root
-        return gradient
+        return (
+            self._bins.gradient(self._factors(p)) / self._units - self._pulls(p) @ self._prior_root
+        )
 
     def hessian(self, p: Floats) -> Floats:
-        (first, second), jacobian, n = self._per_bin(p), self._jacobian(p), self._reference.size
-        hessian: Floats = (jacobian.T * second) @ jacobian
-        hessian[:n, :n] -= self._prior_root.T @ self._prior_root
-        if self._is_normalised:
-            hessian[-1, :n] += first @ self._slopes
-            hessian[:n, -1] = hessian[-1, :n]
-        return hessian
+        own = self._bins.hessian(self._factors(p)) / np.outer(self._units, self._units)
+        return own - self._prior_root.T @ self._prior_root
 
 
 def _read_reference(reference: Any, report: InformationReport) -> Floats:

@@ -1,19 +1,19 @@
 """Bin contents by process."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from .._base.arguments import Floats, Names, column_index, read_labels, read_vector
+from .._base.arguments import Floats, Names, read_labels
 from .._base.display import Result, Summary
-from .._base.extras import require
 from ..data.criteria import Criterion
 from ..data.processes import read_processes
 from ..data.sample import read_sample
 from ..report.information import InformationReport, information_report
 from ..report.sources import report_of
+from ..workspace.contents import BinContents
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +30,8 @@ class Templates(Result):
         The yields' gradients, P by K by d.
     report
         What these bins are worth to the fit.
+    variations
+        ``{column: (up, down)}``, each P by K, for the variations whose two sides the sample holds.
     """
 
     processes: Names
@@ -37,6 +39,19 @@ class Templates(Result):
     yield_errors: Floats
     slopes: Floats
     report: InformationReport
+    variations: Mapping[str, tuple[Floats, Floats]] = field(default_factory=dict)
+
+    def _processes(self) -> tuple[Names, Floats, Floats]:
+        return self.processes, self.yields, self.yield_errors
+
+    def _contents(self) -> BinContents:
+        whole = self.report._whole("total")
+        bends = {
+            whole.names.index(name): (up + down) / 2 - self.yields
+            for name, (up, down) in self.variations.items()
+        }
+        sums = {"yields": self.yields, "errors": self.yield_errors, "slopes": self.slopes}
+        return replace(whole, processes=self.processes, bends=bends, **sums)
 
     def summary(self) -> Summary:
         summary = self.report.summary()
@@ -85,28 +100,15 @@ def fill_templates(
         slopes = [totals(column) for column in sample.derivatives.T]
     unit = np.abs(row_weights).max()
     errors = unit * np.sqrt(totals(np.square(row_weights / unit)))
-    return Templates(names, totals(row_weights), errors, np.stack(slopes, axis=2), report)
+    sides = {
+        name: (totals(up), totals(down)) for name, (up, down) in (sample.variations or {}).items()
+    }
+    return Templates(names, totals(row_weights), errors, np.stack(slopes, axis=2), report, sides)
 
 
-def templates_of(source: Any, name: str = "total") -> Templates:
-    """Return templates as they are, or those of a report as a single process of this name."""
-    if isinstance(source, Templates):
-        return source
-    report = report_of(source)
-    sums = (report.yields[None], report.yield_errors[None], report.slopes[None])
-    return Templates((name,), *sums, report)
-
-
-def yields_by_process(source: Any) -> tuple[Names, Floats, Floats]:
-    """Return names, yields and their errors, split as finely as the source allows."""
-    templates = templates_of(source)
-    report = templates.report
-    background, errors = report.background_yields, report.background_errors
-    if templates is source or background is None or errors is None:
-        return templates.processes, templates.yields, templates.yield_errors
-    rest = np.sqrt(np.maximum(report.yield_errors**2 - errors**2, 0))
-    yields = np.stack([background, report.yields - background])
-    return ("background", "signal"), yields, np.stack([errors, rest])
+def bins_of(source: Any) -> Templates | InformationReport:
+    """Return templates as they are, or else the report that the source is or holds."""
+    return source if isinstance(source, Templates) else report_of(source)
 
 
 def to_hist(source: Any, *, shift: Mapping[int | str, float] | None = None) -> Any:
@@ -118,22 +120,10 @@ def to_hist(source: Any, *, shift: Mapping[int | str, float] | None = None) -> A
         `Templates`, a report, or a result that holds one. A report gives the processes
         ``background`` and ``signal`` if its sample marks them, and else ``total``.
     shift
-        ``{column: step}``: give the yields with these parameters moved, to first order. A report
-        then gives ``total`` alone, since it does not know which process moves.
+        ``{column: step}``: give the yields with these parameters moved, to first order. Steps
+        of 1 and -1 give the up and down sides of `Templates`. A report then gives ``total`` alone.
     """
-    hist = require("hist", "hist")
-    names, yields, errors = yields_by_process(source)
-    if shift:
-        templates = templates_of(source)
-        columns = (templates.report.names, templates.slopes.shape[2])
-        moved = [column_index(column, *columns, "shift") for column in shift]
-        steps = read_vector(list(shift.values()), "shift")
-        names, errors = templates.processes, templates.yield_errors
-        yields = templates.yields + templates.slopes[:, :, moved] @ steps
-    filled = hist.Hist(
-        hist.axis.StrCategory(names, name="process", overflow=False),
-        hist.axis.Integer(0, yields.shape[1], name="bin", flow=False),
-        storage=hist.storage.Weight(),
-    )
-    filled[...] = np.stack([yields, errors**2], axis=-1)
-    return filled
+    bins = bins_of(source)
+    if isinstance(bins, Templates):
+        return bins._contents().to_hist(shift)
+    return bins.to_hist(shift=shift)

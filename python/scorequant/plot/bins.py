@@ -11,7 +11,7 @@ from .._base.errors import ScoreQuantError
 from .._base.extras import require
 from ..data.criteria import Criterion
 from ..data.sample import read_sample
-from ..export.templates import yields_by_process
+from ..export.templates import bins_of
 from ..report.information import information_report
 from .style import LEGEND_ENTRIES, axes, colours, legend_beside, text, whole_ticks
 
@@ -133,7 +133,7 @@ def yields(source: Any, *, ax: Axes | None = None) -> Axes:
     source
         `export.Templates`, a report, or a result that holds one.
     """
-    names, parts, errors = yields_by_process(source)
+    names, parts, errors = bins_of(source)._processes()
     ax, bins, total = axes(ax), np.arange(parts.shape[1]), parts.sum(axis=0)
     # The smallest process goes first, since a logarithmic scale would hide it on top.
     order = np.argsort(parts.sum(axis=1), kind="stable")

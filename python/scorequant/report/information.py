@@ -13,8 +13,11 @@ from .._base.display import Result, Summary, show
 from .._base.errors import ScoreQuantError
 from .._base.threads import Call
 from ..data.criteria import Criterion, Model, resolve
+from ..data.histograms import write_hist
 from ..data.sample import read_sample
-from .impacts import NuisanceRanking
+from ..workspace.contents import BinContents
+from ..workspace.impacts import NuisanceRanking
+from ..workspace.linear import write_workspace
 
 _NORMAL_95 = 1.959963984540054
 
@@ -142,15 +145,35 @@ class InformationReport(Result):
         nonnegative: bool = False,
     ) -> dict[str, Any]:
         """Return a pyhf workspace whose fit gets `sigma`. See `scorequant.export.to_pyhf`."""
-        from ..export import to_pyhf
-
-        return to_pyhf(self, path, observed=observed, channel=channel, nonnegative=nonnegative)
+        contents = self._contents()
+        counts = {channel: contents.read_observed(observed)}
+        return write_workspace({channel: contents}, counts, nonnegative, path)
 
     def to_hist(self, *, shift: Mapping[int | str, float] | None = None) -> Any:
         """Return the yields as a `hist.Hist`. See `scorequant.export.to_hist`."""
-        from ..export import to_hist
+        if shift:
+            return self._whole("total").to_hist(shift)
+        names, yields, errors = self._processes()
+        return write_hist(names, yields, errors**2)
 
-        return to_hist(self, shift=shift)
+    def _whole(self, name: str) -> BinContents:
+        """The bins as one process of this name."""
+        sums = (self.yields[None], self.yield_errors[None], self.slopes[None])
+        sizes = np.sqrt(np.diag(self.information_unbinned))
+        return BinContents((name,), *sums, self._model, sizes, self.redundant)
+
+    def _processes(self) -> tuple[Names, Floats, Floats]:
+        """Names, yields and their errors: of background and signal if the sample marks them."""
+        background, errors = self.background_yields, self.background_errors
+        if background is None or errors is None:
+            return ("total",), self.yields[None], self.yield_errors[None]
+        rest = np.sqrt(np.maximum(self.yield_errors**2 - errors**2, 0))
+        yields = np.stack([background, self.yields - background])
+        return ("background", "signal"), yields, np.stack([errors, rest])
+
+    def _contents(self) -> BinContents:
+        """The bins as a model with this report's `sigma`."""
+        return self._whole("background").with_information(self.schur_binned, self.efficient_map)
 
     def summary(self) -> Summary:
         facts: list[tuple[str, object]] = [

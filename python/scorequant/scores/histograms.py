@@ -4,41 +4,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._base.arguments import Floats, read_names, read_vector
+from .._base.arguments import Floats, read_mapping, read_names
 from .._base.errors import ScoreQuantError
+from ..data.histograms import Flow, read_templates
 from ..data.processes import process_index, process_name
 from ..data.sample import ScoreSample
 from ..limits import MAX_TEMPLATE_ENTRIES
-from .rates import read_mapping, read_pair, read_rates
+from .rates import read_rates
 
 # A template that states no uncertainty counts as this many simulated events.
 _EXACT_EVENTS = 50_000
-
-
-def _layout(template: Any) -> tuple[Any, ...]:
-    if hasattr(template, "axes") and hasattr(template, "variances"):
-        return np.shape(template.values()), [list(axis) for axis in template.axes]
-    return np.shape(template), None
-
-
-def _read(template: Any, like: Any, argument: str) -> tuple[Floats, Floats]:
-    """Return the values and variances of the fine bins, in C order."""
-    (shape, axes), (wanted_shape, wanted_axes) = _layout(template), _layout(like)
-    if shape != wanted_shape or (axes and wanted_axes and axes != wanted_axes):
-        raise ScoreQuantError(f"{argument} is binned unlike the first template; bin all alike")
-    values = read_vector(np.ravel(template.values() if axes else template), argument)
-    if axes and np.count_nonzero(template.values(flow=True)) > np.count_nonzero(values):
-        raise ScoreQuantError(
-            f"{argument} has events in its underflow or overflow; widen the axis, clip the values "
-            "before filling, or leave those events out with flow=False on the axis"
-        )
-    if axes and template.variances() is not None:
-        variances = read_vector(np.ravel(template.variances()), f"the variances of {argument}")
-        # Plain storage gives the values as variances, which is true of unweighted counts only.
-        stated = (variances != values).any() or not (values % 1).any()
-        if stated and (variances[values != 0] > 0).all():
-            return values, variances
-    return values, np.abs(values) * np.abs(values).sum() / _EXACT_EVENTS
 
 
 def _split(yields: Floats, variances: Floats, counts: Any) -> Floats:
@@ -58,22 +33,27 @@ def from_templates(
     rates: Any = None,
     variations: Any = None,
     rows: Literal["events", "bins"] = "events",
+    flow: Flow = "refuse",
 ) -> ScoreSample:
     """Return the scores of a signal strength ``mu`` and its nuisances, from fine histograms.
 
     Parameters
     ----------
     templates
-        ``{process: histogram}``: `hist` histograms or arrays, all binned alike, of any dimension.
+        ``{process: histogram}``: as for `Workspace.from_histograms`, all binned alike, of any
+        dimension.
     signal, rates
         As for `from_variations`.
     variations
-        ``{parameter: {process: (up, down)}}``: histograms at plus and minus one unit.
+        ``{parameter: {process: (up, down)}}``: histograms at plus and minus one unit. A down
+        side of None mirrors the up side.
     rows
         ``"events"`` gives as many rows as each fine bin has effective events, with its ``Σ w`` and
         ``Σ w²``, so that floors, intervals and ``mc_uncertainty`` mean what they would for the
         simulation itself. ``"bins"`` gives one row for each fine bin, in C order. Use those to look
         up where a rule sends each fine bin, and for `optimize_partition`.
+    flow
+        As for `Workspace.from_histograms`.
     """
     if rows not in ("events", "bins"):
         raise ScoreQuantError(f"rows must be 'events' or 'bins', not {rows!r}")
@@ -81,16 +61,25 @@ def from_templates(
     variations = read_mapping(variations, "variations", "{parameter: {process: (up, down)}}")
     processes = read_names([process_name(label) for label in templates], "templates")
     names, rate_slopes = read_rates(processes, signal, rates, variations)
-    first = next(iter(templates.values()))
-    contents = [_read(one, first, f"templates[{label!r}]") for label, one in templates.items()]
-    yields, variances = np.stack(contents, axis=1)
-    slopes = yields[:, :, None] * rate_slopes[:, None, :]
-    for column, (name, varied) in enumerate(variations.items(), len(names) - len(variations)):
+    varied = []
+    for name, by_process in variations.items():
         title = f"variations[{name!r}]"
-        for label, pair in read_mapping(varied, title, "{process: (up, down)}").items():
-            argument = f"{title}[{label!r}]"
-            up, down = (_read(side, first, argument)[0] for side in read_pair(pair, argument))
-            slopes[process_index(label, processes, title), :, column] = (up - down) / 2
+        for label, pair in read_mapping(by_process, title, "{process: (up, down)}").items():
+            place = process_index(label, processes, title)
+            varied.append(((names.index(str(name)), place), place, f"{title}[{label!r}]", pair))
+    nominal = [(f"templates[{label!r}]", one) for label, one in templates.items()]
+    histograms, sides, _ = read_templates(nominal, varied, flow)
+    yields = np.array([one.values for one in histograms])
+    stated = np.array(
+        [0 * one.values if one.variances is None else one.variances for one in histograms]
+    )
+    exact = np.abs(yields) * np.abs(yields).sum(axis=1, keepdims=True) / _EXACT_EVENTS
+    variances = np.where(stated > 0, stated, exact)
+    slopes = yields[:, :, None] * rate_slopes[:, None, :]
+    ends = {column: np.array([yields, yields]) for column, _ in sides}
+    for (column, place), (up, down) in sides.items():
+        slopes[place, :, column] = (up - down) / 2
+        ends[column][:, place] = up, down
 
     total, slope, gross = yields.sum(axis=0), slopes.sum(axis=0), np.abs(yields).sum(axis=0)
     scores = slope / np.where(gross > 0, gross, np.inf)[:, None]
@@ -98,7 +87,8 @@ def from_templates(
         plain = (total == gross).all() and not slope[gross == 0].any()
         return ScoreSample(scores, total, names=names, derivatives=None if plain else slope)
 
-    process, fine_bin = kept = np.nonzero((yields != 0) | (variances > 0) | slopes.any(axis=2))
+    is_varied = np.any([pair.any(axis=0) for pair in ends.values()], axis=0)
+    process, fine_bin = kept = np.nonzero((variances > 0) | is_varied)
     yields, variances = yields[kept], variances[kept]
     effective = yields**2 / np.where(variances > 0, variances, np.inf)
     counts = np.maximum(np.ceil(effective * (1 - 1e-12)), np.where(effective < 1 - 1e-12, 2, 1))
@@ -119,5 +109,9 @@ def from_templates(
         derivatives=shares[:, None] * slopes[kept][cells],
         background=rate_slopes[process[cells], 0] == 0,
     )
-    vars(sample)["_fine_bins"] = (fine_bin[cells], _layout(first)[0])
+    vars(sample)["_fine_bins"] = (fine_bin[cells], histograms[0].shape)
+    vars(sample)["variations"] = {
+        names[column]: tuple(shares * side[kept][cells] for side in pair)
+        for column, pair in ends.items()
+    }
     return sample

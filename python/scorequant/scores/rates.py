@@ -5,16 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._base.arguments import Floats, Names, read_names, read_vector
+from .._base.arguments import Floats, Names, read_mapping, read_names, read_vector
 from .._base.errors import ScoreQuantError
 from ..data.processes import process_index
-
-
-def read_mapping(value: Any, argument: str, form: str) -> Mapping[Any, Any]:
-    """Return a mapping, empty for ``None``."""
-    if value is not None and not isinstance(value, Mapping):
-        raise ScoreQuantError(f"{argument} must be {form}, not a {type(value).__name__}")
-    return value or {}
 
 
 def read_pair(pair: Any, argument: str) -> tuple[Any, Any]:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .._base.arguments import Floats, read_matrix, read_vector
+from .._base.arguments import Floats, read_mapping, read_matrix, read_vector
 from .._base.errors import ScoreQuantError
 from ..data.processes import read_processes
 from ..data.sample import ScoreSample
-from .rates import read_mapping, read_pair, read_rates
+from .rates import read_pair, read_rates
 
 _MOST_KNOTS = 24
 _ROWS_PER_KNOT = 200

@@ -14,7 +14,8 @@ from .._base.errors import ScoreQuantError
 from .._base.threads import Call
 from ..likelihood import Active, Maximum
 from ..likelihood.results import listed
-from .layout import HIGH, LOW, START, Layout
+from .impacts import NuisanceRanking
+from .layout import CONSTRAINT, FREE, HIGH, LOW, POISSON, START, Layout
 from .results import BAND, Exclusion, Sensitivity, WorkspaceFit
 
 # With one bin of fewer events than this, asymptotic limits are a tenth or more below exact ones.
@@ -79,8 +80,8 @@ def _limit_problems(layout: Layout, limits: list[float], median: float) -> list[
     problems = _few_events(layout, median)
     if max(limits) > settings[HIGH]:
         problems.append(
-            f"Limits reach {show(max(limits))}, beyond the bound {name} <= {settings[HIGH]:g}. They "
-            "were found without that bound; raise it to get them from another tool."
+            f"Limits reach {show(max(limits))}, beyond the bound {name} <= {settings[HIGH]:g}. "
+            "They were found without that bound; raise it to get them from another tool."
         )
     return problems
 
@@ -193,4 +194,44 @@ def fit(
         facts=tuple(facts),
         converged=found["converged"],
         _covariance=find_covariance(fitted, errors),
+    )
+
+
+def pulls(layout: Layout, fitted: WorkspaceFit) -> tuple[Floats, Floats]:
+    """Estimates and errors in units of their constraints; NaN and the plain error if free."""
+    kinds, data, widths = layout.table[:, CONSTRAINT:].T
+    centres = np.where(kinds == POISSON, data / widths, data)
+    widths = np.where(kinds == POISSON, widths**-0.5, widths)
+    shifts = np.where(kinds == FREE, np.nan, fitted.parameters - centres)
+    return shifts / widths, fitted.standard_errors / widths
+
+
+def rank_nuisances(layout: Layout, fitted: WorkspaceFit, call: Call) -> NuisanceRanking:
+    """See `Workspace.rank_nuisances`."""
+    interest, name, _ = interest_of(layout)
+    poi, errors = layout.shared[interest], fitted.standard_errors
+    ranked = np.flatnonzero((errors > 0) & (layout.places != interest))
+    values = fitted.parameters[ranked, None] + errors[ranked, None] * [1, -1]
+    values = np.clip(values, layout.table[ranked, LOW, None], layout.table[ranked, HIGH, None])
+    held = zip(layout.places[ranked].repeat(2).tolist(), values.ravel().tolist(), strict=True)
+    best = fitted.parameters[layout.shared]
+    moves = (
+        np.reshape(layout.core.refit(interest, best, list(held), call), (-1, 2)) - best[interest]
+    )
+    order = np.argsort(-np.nan_to_num(np.abs(moves)).max(axis=1), kind="stable")
+    (up, down), ranked = moves[order].T, ranked[order]
+    problems = fitted.problems
+    if failed := [layout.names[index] for index in ranked[np.isnan(up + down)]]:
+        problems += (f"No fit converged with {listed(failed)} held, so that impact is NaN.",)
+    shifts, widths = pulls(layout, fitted)
+    return NuisanceRanking(
+        parameter=name,
+        sigma=float(errors[poi]),
+        names=tuple(layout.names[index] for index in ranked),
+        nuisance_sigmas=widths[ranked],
+        impacts=up,
+        sigmas_if_fixed=np.sqrt(np.maximum(errors[poi] ** 2 - (up - down) ** 2 / 4, 0)),
+        impacts_down=down,
+        pulls=shifts[ranked],
+        problems=problems,
     )

@@ -22,7 +22,7 @@ def read_cuts(cuts: Mapping[str, Any], sizes: Mapping[str, int]) -> dict[str, La
         has_ends = len(edges) > 1 and edges[0] == 0 and edges[-1] == sizes[name]
         if not has_ends or (edges % 1).any() or np.diff(edges).min() <= 0:
             raise ScoreQuantError(
-                f"cuts[{name!r}] must be rising whole numbers from 0 to {sizes[name]}, both included"
+                f"cuts[{name!r}] must be whole numbers that rise from 0 to {sizes[name]}"
             )
         kept[name] = edges.astype(np.int64)
     return kept

@@ -10,14 +10,19 @@ from typing import Any, Self
 import numpy as np
 
 from .. import _core
-from .._base.arguments import Floats, Names, read_vector
+from .._base.arguments import Floats, Names, read_mapping, read_vector
 from .._base.display import Result, Summary
 from .._base.errors import ScoreQuantError
 from .._base.files import write_atomically
 from .._base.threads import Call
+from ..data.histograms import Flow, read_edges, write_hist
+from ..likelihood.results import ProfileResult
 from . import inference
+from .histograms import spec_from_histograms
+from .impacts import NuisanceRanking
 from .layout import START, Layout
 from .merge import merge_spec, read_cuts
+from .profile import profile
 from .results import Exclusion, Sensitivity, WorkspaceFit
 from .schema import Spec, read_spec, write_spec
 
@@ -26,19 +31,15 @@ def _read_number(value: Any, argument: str) -> float:
     return float(read_vector([value], argument, 1)[0])
 
 
-def _read_edges(edges: Any, sizes: Mapping[str, int]) -> dict[str, Floats]:
-    if not isinstance(edges, Mapping):
-        raise ScoreQuantError(f"edges must be {{channel: edges}}, not a {type(edges).__name__}")
+def _read_channel_edges(edges: Any, sizes: Mapping[str, int]) -> dict[str, Floats]:
+    edges = read_mapping(edges, "edges", "{channel: edges}")
     if unknown := [name for name in edges if name not in sizes]:
         raise ScoreQuantError(f"edges names channel {unknown[0]!r}; the channels are {list(sizes)}")
     read = {}
     for name in filter(edges.__contains__, sizes):
-        try:
-            values = read[name] = np.array(edges[name], dtype=np.float64)
-        except (TypeError, ValueError):
-            values = np.array(np.nan)
-        if values.shape != (sizes[name] + 1,) or not (values[1:] > values[:-1]).all():
-            raise ScoreQuantError(f"edges[{name!r}] must be {sizes[name] + 1} rising numbers")
+        values = read[name] = read_edges(edges[name], f"edges[{name!r}]")
+        if len(values) != sizes[name] + 1:
+            raise ScoreQuantError(f"edges[{name!r}] has {len(values)} edges for {sizes[name]} bins")
         values.flags.writeable = False
     return read
 
@@ -85,7 +86,49 @@ class Workspace(Result):
         self.interest: str = self._measurement["config"]["poi"]
         self.parameters: Names = self._layout.names
         self.channels = {name: len(self._spec.observations[name]) for name in self._spec.channels}
-        self.edges: dict[str, Floats] = {} if edges is None else _read_edges(edges, self.channels)
+        self.edges: dict[str, Floats] = _read_channel_edges(edges, self.channels)
+
+    @classmethod
+    def from_histograms(
+        cls,
+        channels: Any,
+        *,
+        signal: Any,
+        rates: Any = None,
+        free: Any = None,
+        variations: Any = None,
+        observed: Any = None,
+        flow: Flow = "refuse",
+    ) -> Self:
+        """Build a model whose parameter of interest, ``mu``, scales the signal.
+
+        Parameters
+        ----------
+        channels
+            ``{channel: {process: histogram}}``. A histogram is a `hist` or `uproot` object, whose
+            variances become a ``staterror``; the pair of ``np.histogram``; or an array of exact
+            yields. One of several dimensions is unrolled in C order.
+        signal
+            The process, or the list of them, that ``mu`` scales.
+        rates
+            ``{parameter: {process: relative change}}``, with a unit Gaussian constraint. A change
+            ``r`` gives the factors ``1 + r`` and ``1 / (1 + r)``, or it may be a pair of changes,
+            up and down. ``{parameter: {channel: {process: change}}}`` tells channels apart.
+        free
+            ``{parameter: [process, ...]}``: normalisations with no constraint.
+        variations
+            ``{parameter: {channel: {process: (up, down)}}}``: histograms at plus and minus one
+            standard deviation. A down side of None mirrors the up side.
+        observed
+            ``{channel: histogram}``. By default the Asimov data at ``mu = 1``.
+        flow
+            What to do with events in an underflow or overflow: ``"refuse"`` them, ``"fold"`` them
+            into the outer bins, or ``"drop"`` them.
+        """
+        spec, edges = spec_from_histograms(
+            channels, signal, rates, free, variations, observed, flow
+        )
+        return cls(spec, edges=edges)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Workspace, measurement=self.measurement, edges=self.edges), (self.spec,)
@@ -143,7 +186,8 @@ class Workspace(Result):
             given = read_vector(list(parameters.values()), "parameters")
             values[[places[name] for name in parameters]] = given
         elif parameters is not None:
-            if len(values := read_vector(parameters, "parameters")) != len(self.parameters):
+            values = read_vector(parameters, "parameters")
+            if len(values) != len(self.parameters):
                 raise ScoreQuantError(
                     f"parameters has {len(values)} values; the model has {len(self.parameters)}"
                 )
@@ -167,6 +211,21 @@ class Workspace(Result):
             for (name, samples), rows in channels
         }
 
+    def to_hist(self, parameters: Any = None) -> dict[str, Any]:
+        """Return ``{channel: hist.Hist}``, with the axes ``process`` and ``bin``.
+
+        ``parameters`` are as for `loglik`. Variances are those of ``staterror`` and ``shapesys``,
+        scaled with the yields.
+        """
+        histograms = {}
+        for name, by_sample in self.yields(parameters).items():
+            samples, yields = self._spec.channels[name], np.array([*by_sample.values()])
+            nominal = np.array([sample.contents[0] for sample in samples])
+            scales = np.divide(yields, nominal, out=np.ones_like(yields), where=nominal != 0)
+            variances = scales**2 * [(sample.errors**2).sum(axis=0) for sample in samples]
+            histograms[name] = write_hist([*by_sample], yields, variances, self.edges.get(name))
+        return histograms
+
     def _name_bin(self, index: int) -> str:
         for name, size in self.channels.items():
             if index < size:
@@ -184,7 +243,7 @@ class Workspace(Result):
             index = int(is_void.argmax())
             raise ScoreQuantError(
                 f"{self._name_bin(index)} has a count of {counts[index]:g} but expects "
-                f"{yields[index]:g}, so the data have no likelihood; merge that bin with a neighbour"
+                f"{yields[index]:g}, so the data have no likelihood; merge that bin"
             )
         return self._layout
 
@@ -220,6 +279,38 @@ class Workspace(Result):
             raise ScoreQuantError(f"level must be between 0.5 and 1, such as 0.95, not {level}")
         with Call("upper limit", 1, progress) as call:
             return inference.upper_limit(self._fittable, confidence, call)
+
+    def profile(
+        self,
+        interest: Any = None,
+        *,
+        grid: Any = None,
+        level: float = 0.95,
+        n_starts: int = 1,
+        progress: bool | None = None,
+    ) -> ProfileResult:
+        """Profile the likelihood of the observed data, starting from `fit`.
+
+        Factors of one bin are profiled too, but are not listed among the result's nuisances.
+
+        Parameters
+        ----------
+        interest
+            A parameter's name, or a function of ``{name: value}`` for those that are not factors
+            of one bin. By default the parameter of interest.
+        grid, level, n_starts, progress
+            As for `profile_likelihood`.
+        """
+        options = {"grid": grid, "level": level, "n_starts": n_starts, "progress": progress}
+        return profile(self._spec, self._measurement, self._fittable, interest, **options)
+
+    def rank_nuisances(
+        self, *, n_threads: int | None = None, progress: bool | None = None
+    ) -> NuisanceRanking:
+        """Rank the nuisances by how far the estimate moves in refits with each held at ±1 sigma."""
+        fitted = self.fit(progress=progress)
+        with Call("rank nuisances", n_threads, progress) as call:
+            return inference.rank_nuisances(self._layout, fitted, call)
 
     def summary(self) -> Summary:
         facts = [
