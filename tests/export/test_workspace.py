@@ -97,7 +97,7 @@ def test_processes_get_the_modifiers_that_a_physicist_would_write():
     )
     (channel,) = spec["channels"]
     found = {s["name"]: {m["name"]: m["type"] for m in s["modifiers"]} for s in channel["samples"]}
-    common = {"lumi": "normsys", "shift": "histosys", "width": "histosys"}
+    common = {"lumi": "lumi", "shift": "histosys", "width": "histosys"}
     common["staterror_bins"] = "staterror"
     assert found == {
         "jets": common,

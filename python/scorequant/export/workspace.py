@@ -31,7 +31,7 @@ def to_pyhf(
     path
         Also write the workspace to this JSON file.
     observed
-        The count in each bin, or ``{channel: counts}``. By default the expected yields: the Asimov data.
+        The count in each bin, or ``{channel: counts}``. By default the Asimov data.
     channel
         The name of a single channel.
     nonnegative

@@ -33,7 +33,7 @@ def _joint_prior(channels: Mapping[str, BinContents], names: list[str]) -> Float
         known, sizes = prior[np.ix_(places, places)], np.sqrt(np.diag(own))
         if (differs := np.abs(known - own) > 1e-9 * np.outer(sizes, sizes)).any():
             raise ScoreQuantError(
-                f"channel {channel!r} has another prior on {contents.names[differs.any(1).argmax()]}"
+                f"channel {channel!r} has a new prior on {contents.names[differs.any(1).argmax()]}"
                 " than the channels before it; give every channel the same one"
             )
         prior[np.ix_(places, places)] = own
@@ -149,7 +149,7 @@ def write_workspace(
     nonnegative: bool,
     path: str | os.PathLike[str] | None,
 ) -> dict[str, Any]:
-    """Return pyhf's JSON. Columns are matched by name; the first channel says which are of interest."""
+    """Return pyhf's JSON. Columns match by name, and the first channel says which to report."""
     first = next(iter(channels.values()))
     interest = [first.names[column] for column in first.model.interest]
     names = list(dict.fromkeys([*interest, *(n for one in channels.values() for n in one.names)]))
