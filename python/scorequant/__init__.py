@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from .binning.partition import ProfiledGeometryReport as ProfiledGeometryReport
     from .binning.partition import optimize_partition as optimize_partition
     from .binning.profile import profile_bins as profile_bins
+    from .binning.rebin import RebinResult as RebinResult
+    from .binning.rebin import rebin as rebin
     from .binning.rules import QuantizerResult as QuantizerResult
     from .binning.rules import fit_quantizer as fit_quantizer
     from .binning.scan import BinScan as BinScan
@@ -72,6 +74,7 @@ _MODULES = {
     "ProfiledGeometryReport": "binning.partition",
     "Quantizer": "rule.quantizer",
     "QuantizerResult": "binning.rules",
+    "RebinResult": "binning.rebin",
     "ScoreQuantError": "_base.errors",
     "ScoreSample": "data.sample",
     "SoftVoronoiConfig": "binning.settings",
@@ -91,6 +94,7 @@ _MODULES = {
     "profile_bins": "binning.profile",
     "profile_contour": "likelihood",
     "profile_likelihood": "likelihood",
+    "rebin": "binning.rebin",
     "scan_bins": "binning.scan",
     "scores": "scores",
     "selection": "selection",

@@ -15,6 +15,8 @@ MAX_TEMPLATE_ENTRIES = 10**8
 # Workspaces. A fit holds a few square matrices of the shared parameters.
 MAX_WORKSPACE_BINS = 1_000_000
 MAX_SHARED_PARAMETERS = 10_000
+# Rebinning weighs every run of neighbouring bins. One channel of 10,000 bins has this many.
+MAX_REBIN_RUNS = 50_005_000
 
 # The exact mode. The bits are those of a column's integers, once its denominators are cleared.
 MAX_EXACT_COLUMNS = 64

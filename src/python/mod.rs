@@ -7,6 +7,7 @@ mod exact;
 mod fit;
 mod fit_state;
 mod partition;
+mod rebin;
 mod report;
 mod workspace;
 
@@ -101,6 +102,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(simd_levels, module)?)?;
     fit::register(module)?;
     partition::register(module)?;
+    rebin::register(module)?;
     report::register(module)?;
     exact::register(module)?;
     workspace::register(module)?;

@@ -33,6 +33,8 @@ struct TemplateArgument {
     group: usize,
     /// The nominal, then each `histosys` up and down.
     contents: Matrix,
+    /// A row for each `staterror` and `shapesys`.
+    errors: Matrix,
     linear: Vec<usize>,
     exponential: Vec<(usize, f64, f64)>,
     shapes: Vec<usize>,
@@ -54,6 +56,13 @@ impl From<TemplateArgument> for Template {
         Self {
             group: given.group,
             nominal: contents[0].to_vec(),
+            variance: Vec::from_iter(
+                given
+                    .errors
+                    .column_lengths()
+                    .iter()
+                    .map(|error| error * error),
+            ),
             scalings: linear.chain(exponential).collect(),
             odd: half(-1.0),
             even: half(1.0),

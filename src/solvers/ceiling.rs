@@ -31,12 +31,12 @@ pub trait Dual {
     /// The greatest value that a binning is known to have.
     fn attained(&self) -> f64;
 
-    fn tangents(&self, x: &[f64], binnings: &[Self::Binning]) -> Vec<Tangent>;
+    fn tangents(&mut self, x: &[f64], binnings: &[Self::Binning]) -> Vec<Tangent>;
 
     /// The inverse curvature of a mixture at `x`, times each gradient. The shares add up to less
     /// than one, and the rest is for a curvature that is known beforehand.
     fn steps(
-        &self,
+        &mut self,
         x: &[f64],
         mixture: &[(f64, &Self::Binning)],
         gradients: &[&[f64]],
@@ -163,7 +163,7 @@ struct Step {
 
 impl Step {
     fn new<D: Dual>(
-        dual: &D,
+        dual: &mut D,
         from: &Ceiling<D::Binning>,
         planes: &Planes,
         shares: &[f64],
@@ -262,7 +262,7 @@ mod tests {
             f64::NEG_INFINITY
         }
 
-        fn tangents(&self, x: &[f64], binnings: &[usize]) -> Vec<Tangent> {
+        fn tangents(&mut self, x: &[f64], binnings: &[usize]) -> Vec<Tangent> {
             let tangent = |&binning: &usize| Tangent {
                 worth: self.worth(binning, x[0]),
                 gradient: vec![self.0[binning][1] * (x[0] - self.0[binning][2])],
@@ -271,7 +271,7 @@ mod tests {
         }
 
         fn steps(
-            &self,
+            &mut self,
             _: &[f64],
             mixture: &[(f64, &usize)],
             gradients: &[&[f64]],

@@ -6,5 +6,6 @@ pub mod edges;
 pub mod exchange;
 pub mod intervals;
 pub mod slices;
+pub mod smoother;
 pub mod soft;
 pub mod tilt;

@@ -108,7 +108,7 @@ impl<P: FnMut(&Matrix) -> Result<Option<(Matrix, f64)>>> Dual for TiltDual<'_, P
         self.attained
     }
 
-    fn tangents(&self, x: &[f64], roots: &[Matrix]) -> Vec<Tangent> {
+    fn tangents(&mut self, x: &[f64], roots: &[Matrix]) -> Vec<Tangent> {
         let (tilt, count) = (self.tilting.tilt(x), self.tilting.interests);
         let mut prior_pull = Matrix::zeros(count, tilt.width());
         let prior_trace = trace(&tilt, self.tilting.prior, &mut prior_pull);
@@ -127,7 +127,12 @@ impl<P: FnMut(&Matrix) -> Result<Option<(Matrix, f64)>>> Dual for TiltDual<'_, P
         roots.iter().map(tangent).collect()
     }
 
-    fn steps(&self, x: &[f64], mixture: &[(f64, &Matrix)], gradients: &[&[f64]]) -> Vec<Vec<f64>> {
+    fn steps(
+        &mut self,
+        x: &[f64],
+        mixture: &[(f64, &Matrix)],
+        gradients: &[&[f64]],
+    ) -> Vec<Vec<f64>> {
         let (tilting, tilt) = (self.tilting, self.tilting.tilt(x));
         let (count, width) = (tilt.height(), tilt.width());
         let mixed = tilting

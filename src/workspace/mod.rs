@@ -13,6 +13,7 @@ mod model;
 mod newton;
 mod parameter;
 mod profile;
+pub mod rebin;
 mod template;
 
 pub use cell::BinCell;

@@ -86,6 +86,8 @@ pub struct Template {
     /// The samples of one group have the same own factors.
     pub group: usize,
     pub nominal: Vec<f64>,
+    /// What its own `staterror` and `shapesys` state; zero if it has neither.
+    pub variance: Vec<f64>,
     pub scalings: Vec<(usize, Scaling)>,
     /// The slot of each `histosys`.
     pub shapes: Vec<usize>,
@@ -117,6 +119,7 @@ impl Template {
         Self {
             group: self.group,
             nominal: sums(&self.nominal),
+            variance: sums(&self.variance),
             scalings: self.scalings.clone(),
             shapes: self.shapes.clone(),
             odd: Matrix::from_rows(cells.len(), self.odd.rows().map(sums)),

@@ -50,6 +50,13 @@ class Floors:
                 vars(self)[field.name] = read_number(value, f"Floors({field.name}=)")
 
 
+def read_floors(floors: object) -> Floors:
+    """Return the given floors, or the default ones."""
+    if not isinstance(floors, Floors | None):
+        raise ScoreQuantError(f"floors must be a Floors, as in Floors(rows=20), not {floors!r}")
+    return floors or Floors()
+
+
 @dataclass(frozen=True)
 class SoftVoronoiConfig:
     """Fit a rule with soft assignments, anneal it, and harden it.
@@ -112,10 +119,8 @@ def read_settings(
     n_bins: int, floors: Floors | None, config: Config | None, marked: bool
 ) -> Settings:
     """Check the floors and the config against a table with or without a background mask."""
-    floors = Floors() if floors is None else floors
+    floors = read_floors(floors)
     config = DExchangeConfig() if config is None else config
-    if not isinstance(floors, Floors):
-        raise ScoreQuantError(f"floors must be a Floors, as in Floors(rows=20), not {floors!r}")
     if floors.background and not marked:
         raise ScoreQuantError(
             "floors sets a background, but data does not say which rows are background; "

@@ -141,6 +141,7 @@ def parameter_sets(spec: Spec) -> dict[str, ParameterSet]:
 class _Template(NamedTuple):
     group: int
     contents: Floats
+    errors: Floats
     linear: list[int]
     exponential: list[tuple[int, float, float]]
     shapes: list[int]
@@ -236,7 +237,7 @@ class Layout:
         groups: dict[tuple[int, ...], int] = defaultdict(lambda: len(groups))
         templates = []
         for sample in samples:
-            members, parts = [], _Template(0, sample.contents, [], [], [], [])
+            members, parts = [], _Template(0, sample.contents, sample.errors, [], [], [], [])
             for name, kind, data in sample.modifiers:
                 if kind == "normsys":
                     parts.exponential.append((slots[name], *data))

@@ -1,0 +1,505 @@
+//! The best binning for one hypothesis or several, and a ceiling on all others.
+//!
+//! Each hypothesis has a target, and a binning's *value* is its least worth over target. Any
+//! weights on the hypotheses give a ceiling on that, so they descend along with the tilts: x lists
+//! each hypothesis's tilt, then the logarithms of the weights.
+
+use std::collections::{BTreeMap, HashMap};
+
+use rayon::prelude::*;
+
+use super::hypothesis::{Fitted, Hypothesis, Point};
+use super::metric::Quadratic;
+use super::polish::polish;
+use super::strip::{Run, Strip};
+use crate::error::Result;
+use crate::linalg::scale;
+use crate::runtime::Runtime;
+use crate::solvers::ceiling::{Descent, Dual, Tangent};
+use crate::solvers::cuts::{BARRED, Binning, Knapsack, Program};
+
+struct SearchOptions {
+    /// The best binnings of the descent that are polished.
+    starts: usize,
+    /// Operations that the branch and bound may spend on each hypothesis: a few milliseconds.
+    branch_work: usize,
+    /// What one of its trials costs beside the arithmetic.
+    trial_work: usize,
+    /// Programs with fewer runs than this in all are not worth waking other threads for.
+    parallel_runs: usize,
+    /// A binning with a smaller share of the mixture is left out of its curvature.
+    least_share: f64,
+    /// The curvature in the weights' logarithms. Hypotheses that differ by this much in value
+    /// change their weights by a factor e.
+    weight_curvature: f64,
+    /// No weight falls below the exponential of this, so that each can still come back.
+    least_log_weight: f64,
+}
+
+const OPTIONS: SearchOptions = SearchOptions {
+    starts: 3,
+    branch_work: 12_000_000,
+    trial_work: 3000,
+    parallel_runs: 20_000,
+    least_share: 1e-4,
+    weight_curvature: 0.03,
+    least_log_weight: -9.0,
+};
+
+/// Values closer than this share are equal, as far as the fits can tell.
+pub const TIED: f64 = 1e-7;
+
+/// A hypothesis, the stretch of its points, and the worth that counts as a value of one.
+#[derive(Clone, Copy)]
+pub struct Aim<'a> {
+    pub hypothesis: &'a Hypothesis<'a>,
+    pub stretch: f64,
+    pub target: f64,
+}
+
+/// A binning, fitted under every hypothesis.
+pub struct Standing {
+    pub binning: Binning,
+    pub fits: Vec<Fitted>,
+    pub value: f64,
+}
+
+/// Each hypothesis at some x, with its weight over its target and the runs evaluated so far.
+pub struct Site {
+    x: Vec<f64>,
+    pub points: Vec<Point>,
+    shares: Vec<f64>,
+    runs: Vec<HashMap<Run, Quadratic>>,
+}
+
+/// How far a search goes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    /// Only as far as it takes to tell whether a value of one can be reached.
+    Decide,
+    /// The descent alone, with at most so many programs.
+    Descend(usize),
+    Full,
+}
+
+pub struct Searched {
+    pub best: Standing,
+    pub ceiling: f64,
+    /// Where the descent ended.
+    pub x: Vec<f64>,
+}
+
+pub struct Search<'a> {
+    pub strips: &'a [Strip],
+    pub aims: Vec<Aim<'a>>,
+    /// The most bins in all.
+    pub budget: Option<usize>,
+    pub runtime: &'a Runtime,
+}
+
+impl Search<'_> {
+    /// A vector like x, split into the tilts and the weights' logarithms.
+    fn split<'x>(&self, mut x: &'x [f64]) -> (Vec<&'x [f64]>, &'x [f64]) {
+        let mut take = |aim: &Aim| {
+            x.split_off(..aim.hypothesis.parameters())
+                .unwrap_or_default()
+        };
+        (self.aims.iter().map(&mut take).collect(), x)
+    }
+
+    pub fn site(&self, x: &[f64]) -> Site {
+        let (tilts, logs) = self.split(x);
+        let total: f64 = logs.iter().map(|log| log.exp()).sum();
+        let aims = self.aims.iter();
+        Site {
+            x: x.to_vec(),
+            points: Vec::from_iter(
+                aims.clone()
+                    .zip(tilts)
+                    .map(|(aim, tilt)| aim.hypothesis.at(tilt, aim.stretch)),
+            ),
+            shares: aims
+                .zip(logs)
+                .map(|(aim, log)| log.exp() / total / aim.target)
+                .collect(),
+            runs: vec![HashMap::new(); logs.len()],
+        }
+    }
+
+    /// The bins of all channels.
+    pub fn bins(&self, binning: &Binning) -> usize {
+        let strips = self.strips.iter().zip(binning);
+        strips
+            .map(|(strip, ends)| strip.channels.len() * (ends.len() - 1))
+            .sum()
+    }
+
+    /// The bins that kept strips take from the budget.
+    fn kept_bins(&self) -> usize {
+        self.strips
+            .iter()
+            .filter(|strip| strip.kept)
+            .map(Strip::fewest_bins)
+            .sum()
+    }
+
+    fn knapsack<'s>(&'s self, site: &'s Site) -> Result<Knapsack<'s>> {
+        let fewest: usize = self.strips.iter().map(Strip::fewest_bins).sum();
+        let program = |(index, strip): (usize, &'s Strip)| {
+            let worths = move |end: usize, worths: &mut [f64]| {
+                strip.bar(end, worths);
+                for ((aim, point), &share) in self.aims.iter().zip(&site.points).zip(&site.shares) {
+                    aim.hypothesis.add_worths(point, index, end, share, worths);
+                }
+            };
+            if strip.kept {
+                return Ok((Program::new(strip.bins, None, 1, worths, self.runtime)?, 0));
+            }
+            let price = self.budget.map_or(0, |_| strip.channels.len());
+            let affordable = self.budget.map(|budget| 1 + (budget - fewest) / price);
+            let most = affordable.into_iter().chain(strip.most).min();
+            let runs = most.map(|most| 1..=most.min(strip.most_runs));
+            Ok((
+                Program::new(strip.bins, runs, strip.bins, worths, self.runtime)?,
+                price,
+            ))
+        };
+        let runs: usize = self.strips.iter().map(|strip| strip.admitted.len()).sum();
+        let grain = if runs < OPTIONS.parallel_runs {
+            self.strips.len()
+        } else {
+            1
+        };
+        let programs = self
+            .strips
+            .par_iter()
+            .enumerate()
+            .with_min_len(grain)
+            .map(program);
+        let budget = self.budget.map_or(0, |budget| budget - self.kept_bins());
+        Ok(Knapsack::new(programs.collect::<Result<_>>()?, budget))
+    }
+
+    fn penalty(&self, site: &Site) -> f64 {
+        let parts = self.aims.iter().zip(&site.points).zip(&site.shares);
+        parts
+            .map(|((aim, point), share)| share * aim.hypothesis.penalty(point).0)
+            .sum()
+    }
+
+    /// The ceiling at `x` for every budget up to this search's.
+    pub fn ceilings(&self, x: &[f64]) -> Result<Vec<f64>> {
+        let site = self.site(x);
+        let (knapsack, penalty) = (self.knapsack(&site)?, self.penalty(&site));
+        let too_few = std::iter::repeat_n(BARRED, self.budget.map_or(0, |_| self.kept_bins()));
+        Ok(too_few
+            .chain(knapsack.worths().iter().map(|worth| worth + penalty))
+            .collect())
+    }
+
+    /// Fits a binning from a point of each hypothesis, unless its value is `hope` or less.
+    pub fn stand<'p>(
+        &self,
+        binning: &Binning,
+        starts: impl IntoIterator<Item = &'p Point>,
+        hope: f64,
+    ) -> Option<Standing> {
+        let runs: Vec<Run> = Run::all(binning).collect();
+        let fit = |(aim, start): (&Aim, _)| aim.hypothesis.fit(&runs, start, hope * aim.target);
+        let fits: Vec<Fitted> = self
+            .aims
+            .iter()
+            .zip(starts)
+            .map(fit)
+            .collect::<Option<_>>()?;
+        let values = fits
+            .iter()
+            .zip(&self.aims)
+            .map(|(fit, aim)| fit.worth / aim.target);
+        Some(Standing {
+            binning: binning.clone(),
+            value: values.fold(f64::INFINITY, f64::min),
+            fits,
+        })
+    }
+
+    /// The binning as the new best, if it beats `best`.
+    pub fn challenge(&self, binning: &Binning, best: &Standing) -> Option<Standing> {
+        let starts = best.fits.iter().map(|fit| &fit.point);
+        self.stand(binning, starts, best.value * (1.0 + TIED))
+    }
+
+    /// Descends from `x`, polishes the best binnings met, and branches to close the gap. `None` if
+    /// no binning has a worth that can be computed.
+    pub fn run(&self, x: &[f64], known: &[Binning], depth: Depth) -> Result<Option<Searched>> {
+        let mut dual = SearchDual {
+            search: self,
+            sites: vec![self.site(x)],
+            leaders: vec![],
+            tried: vec![],
+            unit: None,
+            depth,
+        };
+        known.iter().for_each(|binning| dual.offer(binning));
+        let programs = match depth {
+            Depth::Descend(programs) => programs,
+            _ => 40,
+        };
+        let descent = Descent {
+            programs,
+            fall: 5e-5,
+            ..Descent::default()
+        };
+        let Some(lowest) = descent.run(&mut dual, x.to_vec())? else {
+            return Ok(None);
+        };
+        let mut ceiling = lowest.worth * dual.unit.unwrap_or(1.0);
+        let is_settled = |value: f64, gap: f64| match depth {
+            Depth::Decide => value >= 1.0 || ceiling < 1.0,
+            Depth::Descend(_) => true,
+            Depth::Full => ceiling <= value * (1.0 + gap),
+        };
+        let mut leaders = dual.leaders.into_iter();
+        let Some(mut best) = leaders.next() else {
+            return Ok(None);
+        };
+        let mut visited = vec![];
+        if !is_settled(best.value, descent.fall) {
+            best = polish(self, best, &mut visited)?;
+        }
+        for start in leaders {
+            if !is_settled(best.value, 20.0 * descent.fall) {
+                let polished = polish(self, start, &mut visited)?;
+                best = if polished.value > best.value {
+                    polished
+                } else {
+                    best
+                };
+            }
+        }
+        if !is_settled(best.value, TIED) && self.branch(&self.site(&lowest.x), &mut best)? {
+            ceiling = best.value * (1.0 + TIED);
+        }
+        Ok(Some(Searched {
+            ceiling: ceiling.max(best.value),
+            best,
+            x: lowest.x,
+        }))
+    }
+
+    /// Tries the binnings whose worth at the site beats `best`, and says whether it tried them all.
+    fn branch(&self, site: &Site, best: &mut Standing) -> Result<bool> {
+        let bins = Run::all(&best.binning).count();
+        let work = |aim: &Aim| {
+            let parameters = aim.hypothesis.parameters();
+            OPTIONS.trial_work
+                + aim.hypothesis.size()
+                + bins * parameters * bins.min(parameters) / 4
+        };
+        let trials =
+            self.aims.len() * OPTIONS.branch_work / self.aims.iter().map(work).max().unwrap_or(1);
+        let penalty = self.penalty(site);
+        let threshold = |best: &Standing| best.value * (1.0 + TIED) - penalty;
+        let finished = self
+            .knapsack(site)?
+            .branch(threshold(best), trials, |binning| {
+                if let Some(better) = self.challenge(binning, best) {
+                    *best = better;
+                }
+                threshold(best)
+            });
+        self.runtime.check().map(|()| finished)
+    }
+}
+
+struct SearchDual<'a> {
+    search: &'a Search<'a>,
+    /// The lowest x and the last one tried, the latest in use last.
+    sites: Vec<Site>,
+    /// The best binnings so far, in falling order.
+    leaders: Vec<Standing>,
+    tried: Vec<Binning>,
+    /// What worths are divided by, to be near one.
+    unit: Option<f64>,
+    depth: Depth,
+}
+
+impl SearchDual<'_> {
+    fn site(&mut self, x: &[f64]) -> &mut Site {
+        let known = self.sites.iter().position(|site| site.x == x);
+        let site = known.map_or_else(|| self.search.site(x), |place| self.sites.remove(place));
+        self.sites.drain(..self.sites.len().saturating_sub(1));
+        self.sites.push(site);
+        let last = self.sites.len() - 1;
+        &mut self.sites[last]
+    }
+
+    /// The site at `x`, with the runs of these binnings evaluated.
+    fn evaluated<'b>(
+        &mut self,
+        x: &[f64],
+        binnings: impl Iterator<Item = &'b Binning> + Clone,
+    ) -> &Site {
+        let (search, site) = (self.search, self.site(x));
+        for ((aim, point), runs) in search.aims.iter().zip(&site.points).zip(&mut site.runs) {
+            let mut cells = aim.hypothesis.cells();
+            for run in binnings.clone().flat_map(|binning| Run::all(binning)) {
+                runs.entry(run)
+                    .or_insert_with(|| aim.hypothesis.quadratic(point, &mut cells, run));
+            }
+        }
+        site
+    }
+
+    fn offer(&mut self, binning: &Binning) {
+        if self.tried.contains(binning) {
+            return;
+        }
+        self.tried.push(binning.clone());
+        let room = if matches!(self.depth, Depth::Descend(_)) {
+            1
+        } else {
+            OPTIONS.starts
+        };
+        let hope = self.leaders.get(room - 1).map_or(-1.0, |last| last.value);
+        let starts = &self.sites[self.sites.len() - 1].points;
+        if let Some(standing) = self.search.stand(binning, starts, hope) {
+            let place = self
+                .leaders
+                .partition_point(|leader| leader.value >= standing.value);
+            self.leaders.insert(place, standing);
+            self.leaders.truncate(room);
+        }
+    }
+}
+
+impl Dual for SearchDual<'_> {
+    type Binning = Binning;
+
+    fn program(&mut self, x: &[f64]) -> Result<Option<Binning>> {
+        let search = self.search;
+        // How many programs are still to come is not known, so each takes a share of what is left.
+        search
+            .runtime
+            .report(0.02 + 0.98 * search.runtime.fraction());
+        let binning = search.knapsack(self.site(x))?.binning();
+        binning.iter().for_each(|binning| self.offer(binning));
+        Ok(binning)
+    }
+
+    fn attained(&self) -> f64 {
+        let value = self.leaders.first().map_or(0.0, |best| best.value);
+        let decisive = if value >= 1.0 {
+            f64::INFINITY
+        } else {
+            1.0 - 1e-4
+        };
+        (if self.depth == Depth::Decide {
+            decisive
+        } else {
+            value
+        }) / self.unit.unwrap_or(1.0)
+    }
+
+    fn tangents(&mut self, x: &[f64], binnings: &[Binning]) -> Vec<Tangent> {
+        let (aims, site) = (&self.search.aims, self.evaluated(x, binnings.iter()));
+        let penalties = Vec::from_iter(
+            aims.iter()
+                .zip(&site.points)
+                .map(|(aim, point)| aim.hypothesis.penalty(point)),
+        );
+        let tangent = |binning: &Binning| {
+            let (mut gradient, mut parts) = (vec![], vec![]);
+            for ((penalty, runs), share) in penalties.iter().zip(&site.runs).zip(&site.shares) {
+                let (mut worth, mut pull) = penalty.clone();
+                for run in Run::all(binning).map(|run| &runs[&run]) {
+                    worth += run.worth;
+                    run.add_pull(1.0, &mut pull);
+                }
+                gradient.extend(pull.iter().map(|pull| 2.0 * share * pull));
+                parts.push(share * worth);
+            }
+            let worth: f64 = parts.iter().sum();
+            let weights = site
+                .shares
+                .iter()
+                .zip(aims)
+                .map(|(share, aim)| share * aim.target);
+            gradient.extend(
+                parts
+                    .iter()
+                    .zip(weights)
+                    .map(|(part, weight)| part - weight * worth),
+            );
+            Tangent { worth, gradient }
+        };
+        let mut tangents: Vec<Tangent> = binnings.iter().map(tangent).collect();
+        let leader = self.leaders.first().map_or(0.0, |best| best.value);
+        let unit = *self
+            .unit
+            .get_or_insert(leader.max(1e-3 * tangents[0].worth).max(f64::MIN_POSITIVE));
+        for tangent in &mut tangents {
+            tangent.worth /= unit;
+            scale(&mut tangent.gradient, unit.recip());
+        }
+        tangents
+    }
+
+    fn steps(
+        &mut self,
+        x: &[f64],
+        mixture: &[(f64, &Binning)],
+        gradients: &[&[f64]],
+    ) -> Vec<Vec<f64>> {
+        let mixture = Vec::from_iter(mixture.iter().filter(|part| part.0 > OPTIONS.least_share));
+        let (total, mut runs) = (
+            mixture.iter().map(|part| part.0).sum::<f64>(),
+            BTreeMap::new(),
+        );
+        for (share, binning) in &mixture {
+            Run::all(binning).for_each(|run| *runs.entry(run).or_insert(0.0) += share / total);
+        }
+        let (search, unit) = (self.search, self.unit.unwrap_or(1.0));
+        let site = self.evaluated(x, mixture.iter().map(|part| part.1));
+        let metric = |((aim, point), known): ((&Aim, _), &HashMap<Run, Quadratic>)| {
+            let mixture = Vec::from_iter(runs.iter().map(|(run, &share)| (share, &known[run])));
+            aim.hypothesis.metric(point, &mixture).0
+        };
+        let metrics = Vec::from_iter(
+            search
+                .aims
+                .iter()
+                .zip(&site.points)
+                .zip(&site.runs)
+                .map(metric),
+        );
+        let step = |gradient: &&[f64]| {
+            let ((tilts, logs), mut step) = (search.split(gradient), vec![]);
+            for ((metric, tilt), share) in metrics.iter().zip(tilts).zip(&site.shares) {
+                step.extend(
+                    metric
+                        .solve(tilt)
+                        .iter()
+                        .map(|entry| entry * unit / (2.0 * share)),
+                );
+            }
+            for ((slope, share), aim) in logs.iter().zip(&site.shares).zip(&search.aims) {
+                step.push(slope / (share * aim.target * OPTIONS.weight_curvature));
+            }
+            step
+        };
+        gradients.iter().map(step).collect()
+    }
+
+    fn confine(&self, mut x: &mut [f64]) {
+        for aim in &self.search.aims {
+            let tilt = x
+                .split_off_mut(..aim.hypothesis.parameters())
+                .unwrap_or_default();
+            aim.hypothesis.confine(tilt, aim.stretch);
+        }
+        let highest = x.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        x.iter_mut()
+            .for_each(|log| *log = log.max(highest + OPTIONS.least_log_weight).min(500.0));
+    }
+}
