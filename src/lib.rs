@@ -2,6 +2,7 @@
 
 pub mod error;
 pub mod exact;
+pub mod features;
 pub mod fit;
 pub mod kernels;
 pub mod linalg;

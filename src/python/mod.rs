@@ -4,6 +4,7 @@
 mod allocator;
 mod convert;
 mod exact;
+mod features;
 mod fit;
 mod fit_state;
 mod partition;
@@ -100,6 +101,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(available_threads, module)?)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
     module.add_function(wrap_pyfunction!(simd_levels, module)?)?;
+    features::register(module)?;
     fit::register(module)?;
     partition::register(module)?;
     rebin::register(module)?;

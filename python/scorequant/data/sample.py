@@ -21,6 +21,7 @@ from .._base.arguments import (
     refuse_lazy,
 )
 from .._base.errors import ScoreQuantError
+from .feature_map import LearntMap
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -58,6 +59,8 @@ class ScoreSample:
     # From `from_variations`: every row's whole weight at plus and minus one unit of a parameter.
     variations: Mapping[str, tuple[Floats, Floats]] | None = None
     _lazy: bool = False
+    # From `from_variations`: the map that gave the scores.
+    _learnt: LearntMap | None = None
     # The pandas index that the rows came with.
     _index: Any = None
     # For rows that stand for a histogram's events: each one's fine bin, and the histogram's shape.

@@ -1,10 +1,12 @@
 """A rule as a C++ header."""
 
 import re
+from collections.abc import Sequence
 from string import Template
 
-from .._base.arguments import Floats
+from .._base.arguments import Floats, Names
 from .._base.errors import ScoreQuantError
+from ..data.feature_map import FeatureRule, Term
 from .forms import Forms
 
 # Keywords up to C++26, reserved forms, and the macros and types that <cmath> brings with it.
@@ -25,7 +27,6 @@ _TAKEN = re.compile(
     re.VERBOSE,
 )
 
-# The operations and their order are those of the Rust core, so that close calls agree too.
 _HEADER = Template("""\
 // A binning rule written by scorequant. It needs C++11 and nothing else.
 #pragma once
@@ -40,6 +41,13 @@ constexpr int n_bins = $n_bins;
 constexpr int n_columns = $n_columns;
 constexpr const char* columns[n_columns] = {$columns};
 
+$body
+}  // namespace $name
+}  // namespace scorequant_rules
+""")
+
+# The operations and their order are those of the Rust core, so that close calls agree too.
+_FROM_SCORES = Template("""\
 // The bin of one event, from its scores in the order of `columns`: a pointer, an array or a
 // vector. It is -1 if a score is not finite.
 template <class Scores>
@@ -77,9 +85,109 @@ int bin(const Scores& scores) {
   }
   return -1;
 }
+""")
 
-}  // namespace $name
-}  // namespace scorequant_rules
+_FROM_FEATURES = Template("""\
+namespace detail {
+
+// An even grid over the places of up to two features.
+struct Term {
+  int n_features, features[2], sizes[2];
+};
+
+// A feature's place from 0 to 1.
+template <int n>
+double place(double x, const double (&knots)[n], const double (&places)[n]) {
+  x = std::fmin(std::fmax(x, knots[0]), knots[n - 1]);
+  int cell = 0;
+  while (cell < n - 2 && x >= knots[cell + 1]) ++cell;
+  const double share = (x - knots[cell]) / (knots[cell + 1] - knots[cell]);
+  return std::fma(share, places[cell + 1] - places[cell], places[cell]);
+}
+
+// Adds up the terms, each interpolated between the corners of the event's cell.
+template <int n_terms, int n_nodes, int width>
+void add_terms(const double* places, const Term (&terms)[n_terms],
+               const double (&values)[n_nodes][width], double (&sums)[width]) {
+  int first = 0;
+  for (const Term& term : terms) {
+    int nodes[4] = {first}, count = 1, stride = 1;
+    double weights[4] = {1};
+    for (int side = term.n_features - 1; side >= 0; --side) {
+      const double place = places[term.features[side]], n_cells = term.sizes[side] - 1;
+      const double cell = std::fmin(std::floor(place * n_cells), n_cells - 1);
+      const double share = std::fma(place, n_cells, -cell);
+      for (int c = 0; c < count; ++c) {
+        nodes[c] += static_cast<int>(cell) * stride;
+        nodes[count + c] = nodes[c] + stride;
+        weights[count + c] = weights[c] * share;
+        weights[c] *= 1 - share;
+      }
+      count *= 2;
+      stride *= term.sizes[side];
+    }
+    for (int c = 0; c < count; ++c) {
+      for (int k = 0; k < width; ++k) sums[k] = std::fma(weights[c], values[nodes[c]][k], sums[k]);
+    }
+    first += stride;
+  }
+}
+
+// exp(x) for x <= 0, with the same last bit on every system.
+inline double exponential(double x) {
+  x = std::fmax(x, -700.0);
+  const double halvings = -std::floor(std::fma(x, 1.4426950408889634, 0.5));
+  const double rest = std::fma(halvings, 0.6931471805599453, x);
+  double series = 1;
+  for (int power = 12; power > 0; --power) series = std::fma(series, rest * (1.0 / power), 1.0);
+  return std::ldexp(series, -static_cast<int>(halvings));
+}
+
+}  // namespace detail
+
+$categories\
+// The bin of one event, from its features in the order of `columns`: a pointer, an array or a
+// vector. It is -1 if a feature is not finite.
+template <class Features>
+int bin(const Features& features) {
+  constexpr int n_processes = $n_processes, rank = $rank;
+$axes
+  static const detail::Term log_yield_terms[] = $log_yield_terms;
+  static const double log_yield_values[][n_processes] = $log_yield_values;
+  static const detail::Term mean_terms[] = $mean_terms;
+  static const double mean_values[][n_processes * rank] = $mean_values;
+  static const double slopes[n_bins][rank] = $slopes;
+  static const double offsets[n_bins] = $offsets;
+
+  for (int j = 0; j < n_columns; ++j) {
+    if (!std::isfinite(static_cast<double>(features[j]))) return -1;
+  }
+  const double places[n_columns] = {$places
+  };
+  double log_yields[n_processes] = {}, means[n_processes * rank] = {};
+  detail::add_terms(places, log_yield_terms, log_yield_values, log_yields);
+  detail::add_terms(places, mean_terms, mean_values, means);
+
+  double highest = log_yields[0], total = 0, y[rank] = {};
+  for (double log_yield : log_yields) highest = std::fmax(highest, log_yield);
+  for (int p = 0; p < n_processes; ++p) {
+    const double share = detail::exponential(log_yields[p] - highest);
+    total += share;
+    for (int r = 0; r < rank; ++r) y[r] = std::fma(share, means[p * rank + r], y[r]);
+  }
+  for (double& value : y) value /= total;
+  int best = 0;
+  double largest = 0;
+  for (int k = 0; k < n_bins; ++k) {
+    double value = offsets[k];
+    for (int r = 0; r < rank; ++r) value = std::fma(slopes[k][r], y[r], value);
+    if (k == 0 || value > largest) {
+      best = k;
+      largest = value;
+    }
+  }
+  return best;
+}
 """)
 
 
@@ -94,18 +202,62 @@ def _string_literal(text: str) -> str:
     return f'"{escaped.decode()}"'
 
 
-def cpp_header(forms: Forms, name: str) -> str:
-    """Return a header in which ``name::bin`` gives an event's bin."""
+def _literals(texts: Names) -> str:
+    return ", ".join(map(_string_literal, texts))
+
+
+def _header(name: str, n_bins: int, columns: Names, body: str) -> str:
     if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
         raise ScoreQuantError(f"name must be a C++ identifier such as 'binning', not {name!r}")
     if _TAKEN.fullmatch(name):
         raise ScoreQuantError(f"name is {name!r}, which C++ keeps for itself; choose another")
-    arrays = ("origin", "projection", "slopes", "offsets")
     return _HEADER.substitute(
-        {array: _braces(getattr(forms, array)) for array in arrays},
-        name=name,
-        n_bins=len(forms.offsets),
-        n_columns=len(forms.origin),
-        rank=len(forms.projection),
-        columns=", ".join(map(_string_literal, forms.titles)),
+        name=name, n_bins=n_bins, n_columns=len(columns), columns=_literals(columns), body=body
     )
+
+
+def cpp_header(forms: Forms, name: str) -> str:
+    """Return a header in which ``name::bin`` gives an event's bin from its scores."""
+    arrays = ("origin", "projection", "slopes", "offsets")
+    body = _FROM_SCORES.substitute(
+        {array: _braces(getattr(forms, array)) for array in arrays}, rank=len(forms.projection)
+    )
+    return _header(name, len(forms.offsets), forms.titles, body)
+
+
+def _terms(terms: Sequence[Term]) -> str:
+    def initialiser(term: Term) -> str:
+        (first, first_size), (second, second_size) = (*term, (0, 0), (0, 0))[:2]
+        return f"{{{len(term)}, {{{first}, {second}}}, {{{first_size}, {second_size}}}}}"
+
+    return "{" + "".join(f"\n      {initialiser(term)}," for term in terms) + "\n  }"
+
+
+def feature_cpp_header(rule: FeatureRule, name: str) -> str:
+    """Return a header in which ``name::bin`` gives an event's bin from its features."""
+    axes = list(enumerate(rule.map.axes))
+    body = _FROM_FEATURES.substitute(
+        categories="".join(
+            f"// Pass column {j} as its place in this list, from 0.\n"
+            f"constexpr const char* categories_{j}[] = {{{_literals(axis.categories)}}};\n\n"
+            for j, axis in axes
+            if axis.categories
+        ),
+        n_processes=rule.map.n_processes,
+        rank=rule.slopes.shape[1],
+        axes="\n".join(
+            f"  static const double {part}_{j}[] = {_braces(getattr(axis, part))};"
+            for j, axis in axes
+            for part in ("knots", "places")
+        ),
+        places="".join(
+            f"\n      detail::place(features[{j}], knots_{j}, places_{j})," for j, _ in axes
+        ),
+        log_yield_terms=_terms(rule.map.log_yields.terms),
+        log_yield_values=_braces(rule.map.log_yields.values),
+        mean_terms=_terms(rule.map.means.terms),
+        mean_values=_braces(rule.map.means.values),
+        slopes=_braces(rule.slopes),
+        offsets=_braces(rule.offsets),
+    )
+    return _header(name, len(rule.offsets), rule.map.titles, body)

@@ -1,6 +1,6 @@
 """A rule of one dimension as edges."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -12,7 +12,11 @@ from .._base.arguments import Floats, Labels, Names
 from .._base.display import Result, Summary
 from .._base.errors import ScoreQuantError
 from .._base.threads import Call
+from ..data.feature_map import FeatureRule
 from .forms import Forms
+
+# A feature is searched at this many places, and at every node, where the map can turn.
+_PROBES = 2**14
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +30,7 @@ class Intervals(Result):
     edges
         The rising inner edges. A value on an edge belongs to the interval above it.
     bins
-        The bin of each interval.
+        The bin of each interval. Where the variable is a feature, several may share one.
     """
 
     coefficients: Floats
@@ -72,8 +76,16 @@ def _settle(rule: Forms, edges: Floats, bins: Labels) -> Floats:
     middles = (edges[:-1] + edges[1:]) / 2
     low = np.maximum(edges - reach, np.append(-np.inf, middles))
     high: Floats = np.minimum(edges + reach, np.append(middles, np.inf))
-    while (open_ := (low < (middle := (low + high) / 2)) & (middle < high)).any():
-        below = _core.predict(rule, middle[:, None], Call("", 1, False)) == bins[:-1]
+    call = Call("", 1, False)
+    return _first_change(lambda x: _core.predict(rule, x[:, None], call), low, high, bins[:-1])
+
+
+def _first_change(
+    label: Callable[[Floats], Labels], low: Floats, high: Floats, bins: Labels
+) -> Floats:
+    """Bisect each range for the first float whose label is no longer that of ``bins``."""
+    while (open_ := (low < (middle := low / 2 + high / 2)) & (middle < high)).any():
+        below = label(middle) == bins
         low, high = np.where(open_ & below, middle, low), np.where(open_ & ~below, middle, high)
     return high
 
@@ -95,3 +107,28 @@ def find_intervals(forms: Forms) -> Intervals:
         line = Forms(np.array([origin]), np.array([[scale]]), forms.slopes, forms.offsets)
         edges = _settle(line, edges, bins)
     return Intervals(coefficients, forms.names, edges, bins)
+
+
+def feature_intervals(rule: FeatureRule) -> Intervals:
+    """Return the edges of a rule of one feature."""
+    if len(rule.map.axes) > 1:
+        raise ScoreQuantError(
+            f"this rule takes {len(rule.map.axes)} features, so its bins are not intervals of "
+            "one; use to_correctionlib or to_cpp, or fit_edges to cut one variable"
+        )
+    axis, call = rule.map.axes[0], Call("", 1, False)
+
+    def label(values: Floats) -> Labels:
+        return rule.labels(values[:, None], call)
+
+    terms = (*rule.map.log_yields.terms, *rule.map.means.terms)
+    sizes = [_PROBES, *(size for term in terms for _, size in term)]
+    places = np.concatenate([np.linspace(0, 1, size) for size in sizes])
+    probes = np.union1d(np.interp(places, axis.places, axis.knots), axis.knots)
+    low, high, found = probes[:-1], probes[1:], [np.empty(0)]
+    # Several edges can lie between two probes, so go on from each one that is found.
+    while (changes := label(low) != label(high)).any():
+        low, high = low[changes], high[changes]
+        found.append(low := _first_change(label, low, high, label(low)))
+    edges = np.sort(np.concatenate(found))
+    return Intervals(np.ones(1), rule.map.names, edges, label(np.append(probes[0], edges)))

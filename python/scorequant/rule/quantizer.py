@@ -1,8 +1,8 @@
 """A rule that bins new events."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 
@@ -21,14 +21,23 @@ from .._base.display import Result, Summary
 from .._base.errors import ScoreQuantError
 from .._base.files import FilePath, write_atomically
 from .._base.threads import Call
+from ..data.feature_map import FeatureMap, FeatureRule
 from ..data.lazy_labels import lazy_labels
 from ..data.sample import ScoreSample
 from ..limits import MAX_BINS
-from .corrections import correction_json
-from .cpp import cpp_header
+from .corrections import correction_json, feature_correction_json
+from .cpp import cpp_header, feature_cpp_header
 from .file import read_rule, write_rule
 from .forms import Forms
-from .intervals import Intervals, find_intervals
+from .intervals import Intervals, feature_intervals, find_intervals
+
+Inputs: TypeAlias = Literal["scores", "features"]
+
+
+def _takes_features(inputs: Inputs) -> bool:
+    if inputs not in ("scores", "features"):
+        raise ScoreQuantError(f"inputs must be 'scores' or 'features', not {inputs!r}")
+    return inputs == "features"
 
 
 def _deliver(text: str, path: FilePath | None) -> str:
@@ -43,7 +52,8 @@ class Quantizer(Result):
 
     With ``y = projection @ (s - origin)``, the bin is the first largest entry of
     ``slopes @ y + offsets``. Nearest-mean rules and intervals both have this form. The rule holds
-    no training rows.
+    no training rows. One that was fitted to a sample from `scorequant.scores.from_variations` also
+    holds the map from features to scores, and bins events by their features.
     """
 
     origin: Floats
@@ -51,6 +61,7 @@ class Quantizer(Result):
     slopes: Floats
     offsets: Floats
     names: Names | None = None
+    _on_features: FeatureRule | None = None
 
     def __post_init__(self) -> None:
         arrays = {
@@ -77,7 +88,7 @@ class Quantizer(Result):
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Quantizer, (self.origin, self.projection, self.slopes, self.offsets, self.names)
+        return Quantizer, (*self._forms, self._on_features)
 
     @property
     def _forms(self) -> Forms:
@@ -87,6 +98,36 @@ class Quantizer(Result):
     def n_bins(self) -> int:
         """The number of bins."""
         return len(self.offsets)
+
+    @property
+    def features(self) -> Names | None:
+        """The features that `predict` takes, in order; None if the rule takes only scores."""
+        return None if self._on_features is None else self._on_features.map.titles
+
+    def _feature_rule(self) -> FeatureRule:
+        if self._on_features is None:
+            raise ScoreQuantError(
+                "this rule takes scores only, so use predict_scores; to bin features, fit it to "
+                "a sample from scores.from_variations"
+            )
+        return self._on_features
+
+    def predict(
+        self, features: Any, *, n_threads: int | None = None, progress: bool | None = None
+    ) -> Labels:
+        """Return each event's bin, from the features that `scores.from_variations` took.
+
+        If both have column names, columns are matched by name and any others are ignored.
+        Otherwise they are taken in order. A Dask table gives a lazy array or series.
+        """
+        rule = self._feature_rule()
+        if isinstance(features, ScoreSample):
+            raise ScoreQuantError("features is a ScoreSample; pass that to predict_scores")
+        if is_lazy(features):
+            label = partial(self.predict, n_threads=1, progress=False)
+            return cast(Labels, lazy_labels(label, features, "features", rule.map.names))
+        with Call("predict", n_threads, progress) as call:
+            return rule.labels(rule.map.read(features, "features", finite=False), call)
 
     def predict_scores(
         self, data: Any, *, n_threads: int | None = None, progress: bool | None = None
@@ -135,26 +176,46 @@ class Quantizer(Result):
 
     def save(self, path: FilePath) -> None:
         """Write the rule as a small JSON file. A reader sees the old file or the new, whole."""
-        write_rule(self._forms, path)
+        write_rule(self._forms, self._on_features, path)
 
     @staticmethod
     def load(path: FilePath) -> "Quantizer":
         """Read a rule that this or any earlier release saved."""
         return read_rule(path, Quantizer)
 
-    def to_intervals(self) -> Intervals:
+    def to_intervals(self, *, inputs: Inputs = "scores") -> Intervals:
         """Return the edges of a rule that cuts one variable. See `scorequant.export.Intervals`."""
+        if _takes_features(inputs):
+            return feature_intervals(self._feature_rule())
         return find_intervals(self._forms)
 
-    def to_correctionlib(self, path: FilePath | None = None, *, name: str = "binning") -> str:
+    def to_correctionlib(
+        self, path: FilePath | None = None, *, name: str = "binning", inputs: Inputs = "scores"
+    ) -> str:
         """Return the rule as correctionlib JSON. See `scorequant.export.to_correctionlib`."""
+        if _takes_features(inputs):
+            return _deliver(feature_correction_json(self._feature_rule(), name), path)
         return _deliver(correction_json(self._forms, name), path)
 
-    def to_cpp(self, path: FilePath | None = None, *, name: str = "binning") -> str:
+    def to_cpp(
+        self, path: FilePath | None = None, *, name: str = "binning", inputs: Inputs = "scores"
+    ) -> str:
         """Return the rule as a C++ header. See `scorequant.export.to_cpp`."""
+        if _takes_features(inputs):
+            return _deliver(feature_cpp_header(self._feature_rule(), name), path)
         return _deliver(cpp_header(self._forms, name), path)
 
     def summary(self) -> Summary:
         columns = list(self.names) if self.names else len(self.origin)
         facts = [("columns", columns), ("dimensions used", len(self.projection))]
+        facts += [("features", list(self.features))] if self.features else []
         return Summary(f"A rule with {self.n_bins} bins", facts)
+
+
+def with_map(rule: Quantizer, feature_map: FeatureMap) -> Quantizer:
+    """Return the rule with a map from features, cut down to what the rule reads of the scores."""
+    matrix, slopes = rule.projection, rule.slopes
+    if len(matrix) > rule.n_bins:
+        matrix, slopes = slopes @ matrix, np.eye(rule.n_bins)
+    on_features = FeatureRule(feature_map.followed_by(rule.origin, matrix), slopes, rule.offsets)
+    return replace(rule, _on_features=on_features)

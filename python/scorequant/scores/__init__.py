@@ -10,10 +10,12 @@ from .mixtures import (
     from_shifted_classifiers,
 )
 from .variations import for_new_events, from_variations
+from .varied import VariedEvents
 
 __all__ = [
     "Closure",
     "Grid",
+    "VariedEvents",
     "check_closure",
     "for_new_events",
     "from_classifier",

@@ -4,51 +4,41 @@ from typing import Any
 
 import numpy as np
 
-from .._base.arguments import Floats, read_mapping, read_matrix, read_vector
+from .._base.arguments import (
+    Floats,
+    Labels,
+    Names,
+    check_aligned,
+    read_integer,
+    read_mapping,
+    read_vector,
+)
 from .._base.errors import ScoreQuantError
+from .._base.threads import Call
+from ..data.feature_map import read_features
 from ..data.processes import read_processes
-from ..data.sample import ScoreSample
+from ..data.sample import ScoreSample, indexed
+from .learning import Simulation, learn_map, number_events, pool
 from .rates import read_pair, read_rates
-
-_MOST_KNOTS = 24
-_ROWS_PER_KNOT = 200
+from .varied import VariedEvents, as_weights
 
 
-class _Basis:
-    """Sums of one piecewise linear function of each feature, with knots at its quantiles."""
-
-    def __init__(self, features: Floats) -> None:
-        count = int(np.clip(len(features) // (_ROWS_PER_KNOT * features.shape[1]), 2, _MOST_KNOTS))
-        levels = np.linspace(0, 1, count)
-        self.knots = [np.unique(np.quantile(column, levels)) for column in features.T]
-
-    def __call__(self, features: Floats) -> Any:
-        from scipy import sparse
-
-        blocks, rows = [], np.tile(np.arange(len(features)), 2)
-        for column, knots in zip(features.T, self.knots, strict=True):
-            share, left = np.modf(np.interp(column, knots, np.arange(len(knots))))
-            places = np.minimum(np.append(left, left + 1), len(knots) - 1).astype(int)
-            entries = (np.append(1 - share, share), (rows, places))
-            blocks.append(sparse.csr_array(entries, shape=(len(features), len(knots))))
-        return sparse.hstack(blocks, format="csr")
+def _read_side(
+    side: Any, argument: str, simulation: Simulation, titles: Names, processes: Labels
+) -> Floats:
+    if not isinstance(side, VariedEvents):
+        return read_vector(side, argument, len(processes))
+    try:
+        return as_weights(side, simulation, titles, processes)
+    except ScoreQuantError as error:
+        raise ScoreQuantError(f"in {argument}: {error}") from None
 
 
-def _regress(design: Any, weights: Floats, weighted_targets: Floats) -> Floats:
-    gram = (design.T @ (design * weights[:, None])).toarray()
-    sizes = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1))[:, None]
-    right = design.T @ weighted_targets / sizes
-    coefficients: Floats = np.linalg.lstsq(gram / sizes / sizes.T, right, rcond=1e-11)[0] / sizes
-    return coefficients
-
-
-def _read_features(features: Any, n_rows: int) -> tuple[Floats, Any]:
-    matrix, names = read_matrix(features, "features")
-    if len(matrix) != n_rows or not n_rows:
-        raise ScoreQuantError(
-            f"features has {len(matrix):,} rows for {n_rows:,} events; give one for each event"
-        )
-    return matrix.astype(np.float64, copy=False), names
+def _nominal_rows(side: Any) -> Any:
+    """The part of a variation that has an entry for each nominal event, in their order."""
+    if not isinstance(side, VariedEvents):
+        return side
+    return side.features if side.process is None else None
 
 
 def from_variations(
@@ -59,18 +49,23 @@ def from_variations(
     signal: Any,
     rates: Any = None,
     variations: Any = None,
+    seed: int = 0,
+    n_threads: int | None = None,
+    progress: bool | None = None,
 ) -> ScoreSample:
     """Return the scores of a signal strength ``mu`` and its nuisances, from simulated events.
 
     The truth gives each weight's derivatives, and so what any bins are worth. Real events have no
     truth, so the scores that choose the bins are those derivatives' smooth averages at the same
-    ``features``. `for_new_events` gives such scores to other events.
+    ``features``. A rule that is fitted to the sample keeps this map, and its ``predict`` bins
+    events by their features.
 
     Parameters
     ----------
     features
-        A few quantities that real events have too. The outputs of a classifier of the processes
-        are best. Scores are sums of one piecewise linear function of each.
+        A few quantities that real events have too: observables, a classifier's out-of-fold
+        outputs, or categories. Pairs of them may interact. A category is a column of text, or of
+        few distinct numbers.
     weights
         Each event's expected yield.
     process
@@ -80,40 +75,60 @@ def from_variations(
     rates
         ``{parameter: {process: relative change}}`` for one unit of that parameter.
     variations
-        ``{parameter: (up, down)}``: all events' whole weights at plus and minus one unit.
+        ``{parameter: (up, down)}``, at plus and minus one unit. A side is all events' whole
+        weights, or `VariedEvents`. If ``down`` is None it mirrors ``up``.
+    seed
+        Deals the events into folds.
+    n_threads
+        By default all cores, or ``OMP_NUM_THREADS``. The answer does not depend on it.
+    progress
+        Show a bar always (True), never (False), or in long interactive calls (None).
     """
     nominal = read_vector(weights, "weights")
-    matrix, _ = _read_features(features, len(nominal))
-    processes, places = read_processes(process, len(nominal))
+    matrix, feature_names, categories = read_features(features, "features")
+    if len(matrix) != len(nominal) or not nominal.any():
+        raise ScoreQuantError(
+            f"features has {len(matrix):,} rows for {len(nominal):,} weights; give one for each "
+            "event, and at least one event of some weight"
+        )
+    titles, processes = read_processes(process, len(nominal))
     variations = read_mapping(variations, "variations", "{parameter: (up, down)}")
-    names, slopes = read_rates(processes, signal, rates, variations)
-    derivatives = nominal[:, None] * slopes[places]
-    sides = {}
-    for column, (name, pair) in enumerate(variations.items(), len(names) - len(variations)):
-        argument = f"variations[{name!r}]"
-        up, down = read_pair(pair, argument)
-        up = read_vector(up, argument, len(nominal))
-        down = 2 * nominal - up if down is None else read_vector(down, argument, len(nominal))
-        sides[str(name)] = up, down
-        derivatives[:, column] = (up - down) / 2
+    pairs = {f"variations[{name!r}]": pair for name, pair in variations.items()}
+    pairs = {argument: read_pair(pair, argument) for argument, pair in pairs.items()}
+    per_row = {"features": features, "weights": weights, "process": process}
+    for argument, pair in pairs.items():
+        per_row |= {f"{argument}[{place}]": _nominal_rows(side) for place, side in enumerate(pair)}
+    check_aligned(per_row)
+    names, slopes = read_rates(titles, signal, rates, variations)
+    background = slopes[processes, 0] == 0
+    rng = np.random.default_rng(read_integer(seed, "seed", 0, 2**64 - 1))
 
-    # Signed weights could make the regression indefinite. Their sizes, scaled to each process's
-    # net yield, give the same averages wherever a process has its usual share of negative ones.
-    gross = np.bincount(places, np.abs(nominal))
-    net = (np.abs(np.bincount(places, nominal)) / np.where(gross > 0, gross, 1))[places]
-    design = _Basis(matrix)(matrix)
-    targets = derivatives * (np.sign(nominal) * net)[:, None]
-    scores = design @ _regress(design, np.abs(nominal) * net, targets)
-    background = slopes[places, 0] == 0
+    with Call("from_variations", n_threads, progress) as call:
+        pooled, events = pool(processes, nominal, background), number_events(matrix)
+        simulation = Simulation(
+            matrix, feature_names, categories, nominal, pooled, events, rng, call
+        )
+        derivatives = np.empty((len(nominal), len(names)), order="F")
+        n_rates, sides = len(names) - len(pairs), {}
+        derivatives[:, :n_rates] = nominal[:, None] * slopes[processes, :n_rates]
+        for column, (argument, (up, down)) in enumerate(pairs.items(), n_rates):
+            up = _read_side(up, argument, simulation, titles, processes)
+            down = 2 * nominal - up if down is None else down
+            down = _read_side(down, argument, simulation, titles, processes)
+            sides[names[column]], derivatives[:, column] = (up, down), (up - down) / 2
+        learnt = learn_map(simulation, derivatives)
+        scores = learnt.map.scores(matrix, call)
     sample = ScoreSample(
         scores, nominal, names=names, derivatives=derivatives, background=background
     )
-    vars(sample)["variations"] = sides
-    return sample
+    vars(sample).update(variations=sides, _learnt=learnt)
+    return indexed(sample, **per_row)
 
 
 def for_new_events(sample: ScoreSample, features: Any, new_features: Any) -> ScoreSample:
     """Return the scores that `from_variations` gave ``sample``, at the features of other events.
+
+    To bin such events, use the rule's ``predict``, which needs no sample.
 
     Parameters
     ----------
@@ -122,18 +137,11 @@ def for_new_events(sample: ScoreSample, features: Any, new_features: Any) -> Sco
     new_features
         The same quantities for the new events. Beyond the range of ``features`` scores stay level.
     """
-    matrix, names = _read_features(features, len(sample))
-    new, _ = read_matrix(new_features, "new_features", select=names)
-    if new.shape[1] != matrix.shape[1]:
-        raise ScoreQuantError(
-            f"new_features has {new.shape[1]} columns; give the {matrix.shape[1]} of features"
-        )
-    basis = _Basis(matrix)
-    design = basis(matrix)
-    coefficients = _regress(design, np.ones(len(sample)), sample.scores)
-    misses = np.abs(design @ coefficients - sample.scores).max(axis=0)
-    if (misses > 1e-4 * np.abs(sample.scores).max(axis=0)).any():
+    learnt = getattr(sample, "_learnt", None)
+    if learnt is None or not np.array_equal(learnt.map.read(features, "features"), learnt.features):
         raise ScoreQuantError(
             "sample was not made from these features; pass both as from_variations had them"
         )
-    return ScoreSample(basis(new) @ coefficients, names=sample.names)
+    with Call("for_new_events", None, None) as call:
+        scores = learnt.map.scores(learnt.map.read(new_features, "new_features"), call)
+    return indexed(ScoreSample(scores, names=sample.names), new_features=new_features)
