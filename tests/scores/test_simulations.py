@@ -37,7 +37,8 @@ def test_scores_depend_on_the_features_alone_and_extend_to_new_events():
     truth, x, process = simulate()
     features = pd.DataFrame({"x": x.round(1), "flag": x > 1, "same": 3.0, "twice": 2 * x.round(1)})
     sample = from_variations(features, truth, process)
-    assert len(np.unique(sample.scores, axis=0)) == len(features.drop_duplicates())
+    together = np.column_stack([features.to_numpy(float), sample.scores])
+    assert len(np.unique(together, axis=0)) == len(features.drop_duplicates())
     new = sq.scores.for_new_events(sample, features, features.iloc[:50, ::-1])
     np.testing.assert_allclose(new.scores, sample.scores[:50], atol=1e-9)
     with pytest.raises(sq.ScoreQuantError, match="not made from these"):

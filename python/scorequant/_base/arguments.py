@@ -139,7 +139,8 @@ def as_array(values: Any, argument: str) -> NDArray[Any]:
         values, "narwhals", "Series"
     )
     try:
-        return np.asanyarray(values.to_numpy() if converts else values)
+        array: NDArray[Any] = np.asanyarray(values.to_numpy() if converts else values)
+        return array
     except ValueError as error:
         raise ScoreQuantError(
             f"{argument} is ragged; give every row the same number of columns ({error})"

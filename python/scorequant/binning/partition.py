@@ -135,7 +135,7 @@ class PartitionResult(Result):
     geometry: GeometryReport | None
     profiled_geometry: ProfiledGeometryReport | None
     config: DExchangeConfig
-    _rule: Mapping[str, Floats] | None
+    _rule: Mapping[str, Any] | None
     _fingerprint: int | None
 
     @property

@@ -166,9 +166,8 @@ def feature_correction_json(rule: FeatureRule, name: str) -> str:
     replaced by its place.
     """
     (n_bins, rank), feature_map = rule.slopes.shape, rule.map
-    _check_size(
-        sum(np.count_nonzero(s.values) for s in (feature_map.log_yields, feature_map.means))
-    )
+    tables = (feature_map.log_yields.values, feature_map.means.values)
+    _check_size(sum(int(np.count_nonzero(table)) for table in tables))
     if rank > 1 and n_bins > MAX_FORMULA_CELLS:
         raise ScoreQuantError(
             f"this rule has {n_bins} bins in {rank} dimensions, past the limit of "

@@ -131,7 +131,7 @@ def _feature_rule(record: Any, n_bins: int) -> FeatureRule:
 def _fields(document: Any) -> dict[str, Any]:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError(f'it lacks "format": "{FORMAT}"')
-    version = document.get("version")
+    version: Any = document.get("version")
     # JSON has one kind of number, and some tools write 1 as 1.0.
     if not (type(version) in (int, float) and version >= 1 and version % 1 == 0):
         raise ValueError(f'its "version" is {version!r:.20}, not a whole number from 1')

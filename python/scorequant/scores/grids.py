@@ -23,8 +23,6 @@ class GridOptions:
     knots: int = 33
     # A sixth of a standard deviation apart, for one Gaussian process.
     nodes: int = 49
-    # A process's last knots leave this many of its rows outside, where one more would move them.
-    outer_rows: float = 2.0
     # Enough to notice an interaction; those that are noticed get finer grids.
     trial_side: int = 6
     # The cost of a fit rises as the square of all pairs' nodes, and as the cube of one pair's.
@@ -44,7 +42,7 @@ def _normal_scores(column: NDArray[Any]) -> tuple[Floats, Floats]:
     from scipy.special import ndtr, ndtri
 
     column = np.sort(column).astype(np.float64)
-    reach = -ndtri(min(OPTIONS.outer_rows / len(column), 0.25))
+    reach = -ndtri(0.5 / len(column))
     ranks = ndtr(np.linspace(-reach, reach, 2 * OPTIONS.knots)) * len(column)
     values = np.unique(column[ranks.astype(int)])
     # Equal values, such as a code for "missing", share their middle rank.
@@ -53,7 +51,7 @@ def _normal_scores(column: NDArray[Any]) -> tuple[Floats, Floats]:
 
 
 def _continuous_axis(column: NDArray[Any], members: Sequence[Any]) -> Axis:
-    """Places that give every process its share of the nodes, in any unit and after any squashing."""
+    """Places that give every process its share of the nodes, however the feature is scaled."""
     scored = [_normal_scores(column[rows]) for rows in members]
     knots = np.unique(np.concatenate([values for values, _ in scored]))
     if len(knots) < 2:
