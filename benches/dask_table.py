@@ -11,9 +11,9 @@ from pathlib import Path
 
 import dask.array as da
 import numpy as np
+from distributed import Client, LocalCluster
 
 import scorequant as sq
-from distributed import Client, LocalCluster
 from harness import duration, header, row
 
 CHUNK = 10**6

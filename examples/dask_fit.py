@@ -6,9 +6,9 @@ from pathlib import Path
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from distributed import Client
 
 import scorequant as sq
-from distributed import Client
 
 COLUMNS = ["mu", "scale", "resolution"]
 MIXING = np.array([[1.0, 0.6, -0.3], [0.0, 1.1, 0.4], [0.0, 0.0, 0.9]])

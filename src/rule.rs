@@ -10,7 +10,7 @@ use crate::runtime::{CHUNK, Runtime, pieces};
 use crate::table::{Array, Basis, Table};
 
 /// A row `s` goes to the first largest entry of `forms(projection·(s − origin))`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Rule {
     pub origin: Vec<f64>,
     pub projection: Matrix,

@@ -12,18 +12,20 @@ use crate::table::{Array, Rows, Sample, Units};
 pub mod term {
     /// `Σ w²` of the rows at hand. It exceeds `VARIANCE` if they stand in for a larger table.
     pub const NOISE: usize = 0;
-    pub const BACKGROUND: usize = 1;
-    pub const BACKGROUND_VARIANCE: usize = 2;
-    pub const COUNT: usize = 3;
-    pub const VARIANCE: usize = 4;
-    pub const MASS: usize = 5;
+    /// `Σ w h` over the background, with h the heaviest weight near each row. Only a draw has it.
+    pub const HEAVIEST: usize = 1;
+    pub const BACKGROUND: usize = 2;
+    pub const BACKGROUND_VARIANCE: usize = 3;
+    pub const COUNT: usize = 4;
+    pub const VARIANCE: usize = 5;
+    pub const MASS: usize = 6;
     /// From here on: `Σ w x`, or own derivatives less the centre's share.
-    pub const MOMENTS: usize = 6;
+    pub const MOMENTS: usize = 7;
 }
 use term::*;
 
 /// Sums in working units, one row for each bin. They add across chunks.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct BinSums(pub Matrix);
 
 /// Loads a block's own derivatives as the counterpart of `w x`.
@@ -93,6 +95,14 @@ fn weigh_points(sample: &Sample, units: &Units, rows: Range<usize>, block: &mut 
     );
     if let Some(derivatives) = &sample.derivatives {
         load_derivatives(derivatives, units, rows.clone(), &weights, moments);
+    }
+    for (lane, variance) in sample
+        .variances
+        .iter()
+        .flat_map(|all| &all[rows.clone()])
+        .enumerate()
+    {
+        totals[VARIANCE][lane] = variance * units.weight_scale * units.weight_scale;
     }
     if let Some(mask) = sample.background {
         for (lane, &marked) in mask[rows].iter().enumerate() {
@@ -212,6 +222,14 @@ impl BinSums {
             add_scaled(&mut joined[run], 1.0, sums);
         }
         Self(joined)
+    }
+
+    /// The same sums with bin `order[i]` numbered `i`.
+    pub fn reordered(&self, order: &[usize]) -> Self {
+        Self(Matrix::from_rows(
+            self.0.width(),
+            order.iter().map(|&bin| &self.0[bin]),
+        ))
     }
 
     pub fn bins(&self) -> usize {

@@ -1,177 +1,241 @@
-//! The ways to fit a rule to some rows.
+//! Which kinds of rule enter the contest, and when.
 
-use ndarray::Array2;
-
-use super::line::Line;
-use super::repair::{repair, settle};
-use super::{Events, Shape};
-use crate::error::{Error, Result};
-use crate::kernels::Label;
-use crate::linalg::{Affine, Matrix, add_scaled, dot};
-use crate::objective::{Criterion, Goal};
-use crate::rule::Rule;
+use super::cells::{Continuation, soft_cells};
+use super::contest::{Candidate, Choice, Contest};
+use super::drawn::StandIn;
+use super::feasible::{feasible_intervals, feasible_limits, require_enough_bins};
+use super::folds::Fold;
+use super::line::{CutEffort, Line, efficient_intervals, sorted_set};
+use super::pass::Frame;
+use super::repair::settle;
+use super::settings::{OPTIONS, Settings};
+use super::shape::Shape;
+use crate::error::Result;
+use crate::objective::Goal;
 use crate::runtime::Runtime;
 use crate::solvers::edges::unbinned_tilt;
-use crate::solvers::exchange::{Budget, Effort, descend, nearest, search};
-use crate::solvers::soft::{Annealing, anneal};
-use crate::sums::BinSums;
-use crate::sums::term::MASS;
-use crate::table::{Array, Basis, Model, Sample, Table};
+use crate::solvers::soft::Annealing;
 
-/// New events cannot tell a rule from one that a few more scans would give. The less the cells
-/// see of the nuisances, the less each scan gains.
-fn budget(epsilon: f64) -> Budget {
-    Budget {
-        max_scans: 200,
-        min_gain: 1e-4 * (10.0 * epsilon).clamp(0.01, 1.0),
-    }
+#[derive(Clone, Copy, PartialEq)]
+pub enum Field {
+    /// Only intervals of the efficient score.
+    Intervals,
+    All,
 }
 
-/// Cells that suit D can be a poor start for a profiled rule, so this ε gets a search of its own.
-pub const SECOND_SEARCH: f64 = 0.025;
-/// A rule that falls this far short of the labels that it came from, in nats, needs settling.
-const SLIP: f64 = 1e-3;
-
-/// A direction near the first efficient score, along which distinct rows have distinct values.
-pub fn generic_direction(goal: &Goal) -> Vec<f64> {
-    let whitening = goal
-        .basis
-        .layout
-        .on_rows(&goal.basis.unbinned.inverse)
-        .matrix;
-    let mut direction = whitening[goal.basis.layout.first_interest].to_vec();
-    for (axis, row) in whitening.rows().enumerate() {
-        add_scaled(
-            &mut direction,
-            1e-3 * (0.5 + crate::table::uniform(0, axis as u64)),
-            row,
-        );
-    }
-    direction
-}
-
-/// Intervals that meet the floors, if any do. Every other candidate can fall back on them.
-pub fn feasible_intervals(
-    line: &Line,
-    events: &Events,
-    bins: usize,
-    goal: &Goal,
+/// The best rule of the field on the draw, if any tells the parameters apart.
+pub fn choose(
+    draw: &StandIn,
+    frame: &Frame,
+    settings: &Settings,
+    field: Field,
     runtime: &Runtime,
-) -> Result<Option<Shape>> {
-    let found = line.probe(&events.terms, bins, goal, &unbinned_tilt(goal), runtime)?;
-    Ok(found.map(|(places, ..)| line.shape(&places)))
+) -> Result<Option<Choice>> {
+    require_enough_bins(draw, frame, settings)?;
+    let (events, bins, mut goal) = (&draw.events, settings.bins, Goal::plain(&frame.basis));
+    let line = if settings.along {
+        Line::new(events, vec![1.0], bins)
+    } else {
+        Line::generic(events, &goal, bins)
+    };
+    let limits = feasible_limits(&line, draw, frame, settings, runtime)?;
+    goal.limits = limits;
+    if !draw.whole && feasible_intervals(&line, events, bins, &goal, runtime)?.is_none() {
+        goal.limits = limits.scaled(OPTIONS.leniency);
+    }
+    let folds = if settings.sampled {
+        Fold::split(draw, settings.seed, runtime)?
+    } else {
+        vec![]
+    };
+    let mut contest = Contest {
+        events,
+        folds,
+        goal,
+        candidates: vec![],
+        runtime,
+    };
+    let crowded = !settings.along && goal.is_crowded(bins);
+    match field {
+        _ if settings.along => contest.cut_variable(bins)?,
+        Field::Intervals => _ = contest.intervals(bins)?,
+        Field::All => contest.every_kind(settings, crowded)?,
+    }
+    let Some(mut choice) = contest.winner(limits, crowded) else {
+        return Ok(None);
+    };
+    choice.grid = (!draw.whole).then(|| {
+        let line = match &choice.shape {
+            Shape::Intervals { direction, .. } if !settings.along => {
+                &Line::new(events, direction.clone(), bins)
+            }
+            _ => &line,
+        };
+        let mut places = line.grid((8 * bins).clamp(512, 2048.max(2 * bins)), bins, &limits);
+        places.extend(line.places_of(&choice.shape));
+        line.shape(&sorted_set(places))
+    });
+    Ok(Some(choice))
 }
 
-/// Nearest-cell rules for ever smaller ε, each descending from the one before.
-///
-/// The exchange needs plain rows, so it sees the scores with the size of each weight.
-pub struct Ladder {
-    basis: Basis,
-    table: Table,
-    labels: Option<Vec<Label>>,
-}
-
-impl Ladder {
-    /// `None` if these rows are too few for the exchange.
-    pub fn new(
-        events: &Events,
-        bins: usize,
-        goal: &Goal,
-        runtime: &Runtime,
-    ) -> Result<Option<Self>> {
-        let (units, width) = (&goal.basis.layout.units, events.points.dimension());
-        let (mut scores, mut weights) = (Array2::zeros((events.len(), width)), vec![]);
-        let mut point = vec![0.0; width];
-        for (row, mut scores) in scores.rows_mut().into_iter().enumerate() {
-            weights.push(events.points.read(row, &mut point));
-            (0..width).for_each(|axis| scores[axis] = point[axis] + units.centre[axis]);
+impl Contest<'_> {
+    fn every_kind(&mut self, settings: &Settings, crowded: bool) -> Result<()> {
+        let (events, bins, interests) = (self.events, settings.bins, self.goal.interests());
+        let flat = events.points.dimension() == 1;
+        let near_bound = interests == 1 && self.intervals(bins)?;
+        let settled = near_bound || flat || crowded && !self.candidates.is_empty();
+        let floors_bit = !settled && self.nearest_cells(settings, crowded)?;
+        let blind = self
+            .candidates
+            .iter()
+            .all(|candidate| !candidate.noise.is_resolved());
+        if self.candidates.is_empty() || blind && !crowded {
+            self.cells_from_intervals(bins)?;
         }
-        let net = events.total().0[0][MASS] / weights.iter().sum::<f64>();
-        crate::linalg::scale(&mut weights, net.max(1e-3));
-        let prior = &goal.basis.model.prior_root;
-        let model = Model {
-            prior_root: Matrix::from_fn(prior.height(), width, |row, axis| {
-                prior[row][axis] * goal.basis.layout.root_scale(axis)
-            }),
-            ..goal.basis.model.clone()
+        let Some(start) = self.best(None) else {
+            return Ok(());
         };
-        let sample = Sample::plain(Array::Double(scores.view()), Some(&weights));
-        let basis = match Basis::of(&sample, &model, runtime) {
-            Err(Error::Refused(_)) => return Ok(None),
-            basis => basis?,
-        };
-        let table = Table::new(&sample, &basis, runtime)?;
-        Ok((table.rows.len() >= bins).then_some(Self {
-            basis,
-            table,
-            labels: None,
-        }))
+        if let Some(annealing) = settings.soft {
+            if self.soften(start, annealing)? {
+                self.candidates.drain(..self.candidates.len() - 1);
+            }
+            return Ok(());
+        }
+
+        let own_derivatives = events.smooth.is_some();
+        let unlike_exchange = own_derivatives
+            || floors_bit
+            || self.goal.basis.model.mc_uncertainty
+            || events.is_signed();
+        // Soft boundaries also follow the noise of a small table less than hard ones do.
+        let noisy = self.candidates[start].risk(interests) > OPTIONS.noisy * interests as f64;
+        let cheap = events.len() * bins * events.terms.dimension() <= OPTIONS.cheap_soft_fit;
+        let may_help = own_derivatives || !settled && (unlike_exchange || noisy);
+        let is_needed = interests > 1 && unlike_exchange;
+        if (cheap && may_help || is_needed) && !flat && (2..=OPTIONS.most_soft_bins).contains(&bins)
+        {
+            self.soften(start, Annealing::POLISH)?;
+        }
+        Ok(())
     }
 
-    /// The rule at `goal.epsilon`, and whether the floors had to change it.
-    pub fn step(
-        &mut self,
-        events: &Events,
-        bins: usize,
-        goal: &Goal,
-        effort: Effort,
-        runtime: &Runtime,
-    ) -> Result<Option<(Shape, bool)>> {
-        let (rows, criterion) = (&self.table.rows, Criterion::new(&self.table, goal.epsilon));
-        let budget = budget(goal.epsilon);
-        let descent = self
-            .labels
-            .take()
-            .map(|labels| descend(rows, labels, bins, &criterion, budget, runtime));
-        let fit = match descent.transpose()? {
-            Some(fit) if goal.epsilon != SECOND_SEARCH => fit,
-            known => search(rows, &criterion, bins, effort, known, runtime)?,
-        };
-        if !fit.value().is_finite() {
-            return Ok(None);
+    /// Returns whether no other rule can do much better.
+    fn intervals(&mut self, bins: usize) -> Result<bool> {
+        let (runtime, mut settled) = (self.runtime, false);
+        let kinds = [
+            ("intervals placed by the scores", true),
+            ("intervals", false),
+        ];
+        for &(name, smooth) in &kinds[usize::from(self.events.smooth.is_none())..] {
+            let fits =
+                self.each(|events, goal| efficient_intervals(events, smooth, bins, goal, runtime))?;
+            if let Some((Candidate { value, noise, .. }, bound)) = self.enter(name, 0.0, fits)? {
+                settled = noise.is_resolved() && bound - *value + noise.loss < OPTIONS.near_bound;
+            }
         }
-        let metric = criterion.metric(&fit.evaluation.factor.inverse);
-        let rule = Rule::nearest(&self.table, &self.basis, &metric, &fit.cells.means());
-        let nearest = nearest(rows, &fit.cells.means(), &metric, runtime)?;
-        let kept = criterion
-            .evaluate(&BinSums::of_rows(rows, &nearest, bins, runtime)?)
-            .value;
-        let promised = fit.value();
-        self.labels = Some(fit.labels);
-        let mut shift = goal.basis.layout.units.centre.clone();
-        add_scaled(&mut shift, -1.0, &rule.origin);
-        // The exchange's own working units scale its metric, which blending must not mix.
-        let scale = self.basis.layout.units.weight_scale;
-        let mut matrix = rule.forms.matrix.times(&rule.projection);
-        crate::linalg::scale(matrix.entries_mut(), scale);
-        let offset = matrix
-            .rows()
-            .zip(&rule.forms.offset)
-            .map(|(slope, offset)| scale * offset + dot(slope, &shift))
-            .collect();
-        let shape = Shape::Cells(Affine { matrix, offset });
-        let sums = events.tally(&shape);
-        let met = goal.limits.admit_all(&sums);
-        // Labels short of stability give a rule whose regression is off, by much if C is small.
-        let slipped = events.smooth.is_none() && kept < promised - SLIP;
-        if met && !slipped {
-            return Ok(Some((shape, false)));
-        }
-        Ok(settle(events, shape.forms(), goal, runtime)?.map(|forms| (Shape::Cells(forms), !met)))
+        Ok(settled)
     }
-}
 
-/// An annealed soft fit from `start`, hardened, with its last soft value.
-pub fn soft_cells(
-    events: &Events,
-    start: &Shape,
-    goal: &Goal,
-    annealing: Annealing,
-    runtime: &Runtime,
-) -> Result<Option<(Shape, f64)>> {
-    let (forms, value) = anneal(events, start.forms(), goal, annealing, runtime)?;
-    let shape = repair(events, forms, &goal.limits, None, runtime)?.map(Shape::Cells);
-    Ok(shape
-        .filter(|shape| goal.limits.admit_all(&events.tally(shape)))
-        .map(|shape| (shape, value)))
+    /// One candidate for each ε, until they go blind or keep getting worse. Returns whether floors
+    /// changed any.
+    fn nearest_cells(&mut self, settings: &Settings, crowded: bool) -> Result<bool> {
+        let (runtime, all) = (self.runtime, &OPTIONS.epsilons);
+        let epsilons = match (self.goal.basis.model.nuisance.is_empty(), crowded) {
+            (true, _) => &all[..1],
+            (false, true) => &all[all.len() - 2..],
+            (false, false) => &all[..],
+        };
+        let mut paths =
+            self.each(|events, goal| Continuation::new(events, settings.bins, goal, runtime))?;
+        let (mut floors_bit, mut clear, mut highest, mut falls) =
+            (false, false, f64::NEG_INFINITY, 0);
+        for &epsilon in epsilons {
+            if clear && epsilon > OPTIONS.second_search {
+                continue;
+            }
+            let fits = self.run(&mut paths, epsilon, |events, goal, path| match path {
+                Some(path) => path.step(events, settings, goal, runtime),
+                None => Ok(None),
+            })?;
+            let name = match epsilons.len() {
+                1 => "nearest cell".into(),
+                _ => format!("nearest cell, epsilon {epsilon}"),
+            };
+            if let Some((last, changed)) = self.enter(name, epsilon, fits)? {
+                floors_bit |= changed;
+                clear = epsilon == 1.0 && last.noise.ratio > OPTIONS.far_above_noise;
+                let held = last.mean_values(None).map_or(last.value, |mean| mean.held);
+                falls = if held > highest { 0 } else { falls + 1 };
+                highest = highest.max(held);
+                if !last.noise.is_resolved() || falls == 3 {
+                    break;
+                }
+            }
+        }
+        Ok(floors_bit)
+    }
+
+    /// For floors too tight for any nearest-cell rule: work outwards from intervals.
+    fn cells_from_intervals(&mut self, bins: usize) -> Result<()> {
+        let runtime = self.runtime;
+        let fits = self.each(|events, goal| {
+            let line = Line::generic(events, goal, bins);
+            let Some(shape) = feasible_intervals(&line, events, bins, goal, runtime)? else {
+                return Ok(None);
+            };
+            let goal = goal.with_epsilon(1.0);
+            let forms = goal.nearest(&events.tally(&shape));
+            let settled = forms
+                .map(|forms| settle(events, forms, &goal, runtime))
+                .transpose()?;
+            Ok(Some((settled.flatten().map_or(shape, Shape::Cells), ())))
+        })?;
+        self.enter("cells grown from intervals", 1.0, fits)
+            .map(drop)
+    }
+
+    /// A soft fit from one of the candidates. Returns whether it gave a rule.
+    fn soften(&mut self, start: usize, annealing: Annealing) -> Result<bool> {
+        let (start, runtime) = (&self.candidates[start], self.runtime);
+        let (epsilon, name) = (start.epsilon, format!("soft fit from {}", start.name));
+        let fits = self.run(
+            &mut start.shapes.clone(),
+            epsilon,
+            |events, goal, shape| match shape {
+                Some(shape) => soft_cells(events, shape, goal, annealing, runtime),
+                None => Ok(None),
+            },
+        )?;
+        let entered = self.enter(name, epsilon, fits)?;
+        Ok(entered
+            .map(|(last, soft)| last.hardening_gap = Some(last.value - soft))
+            .is_some())
+    }
+
+    /// Only the fit to all rows is cut with care: the folds need not be exact to show its optimism.
+    fn cut_variable(&mut self, bins: usize) -> Result<()> {
+        let (runtime, parameters) = (self.runtime, self.goal.basis.sizes.len());
+        let careful = CutEffort::careful(parameters, bins);
+        let mut efforts = vec![
+            CutEffort {
+                grid: 0,
+                trials: careful.trials / 100
+            };
+            self.folds.len() + 1
+        ];
+        efforts[0] = careful;
+        let fits = self.run(&mut efforts, 0.0, |events, goal, &mut effort| {
+            let line = Line::new(events, vec![1.0], bins);
+            let places = line.cut(
+                &events.terms,
+                bins,
+                goal,
+                &unbinned_tilt(goal),
+                effort,
+                runtime,
+            )?;
+            Ok(places.map(|places| (line.shape(&places), ())))
+        })?;
+        self.enter("intervals", 0.0, fits).map(drop)
+    }
 }

@@ -1,17 +1,15 @@
 //! Cross-validation: what a rule is worth on rows that had no part in its fit.
 
-use super::{Events, Shape};
+use super::drawn::StandIn;
+use super::settings::OPTIONS;
+use super::shape::Shape;
 use crate::error::Result;
 use crate::linalg::dot;
 use crate::objective::Goal;
 use crate::runtime::Runtime;
+use crate::solvers::events::Events;
 use crate::sums::term::VARIANCE;
 use crate::table::uniform;
-
-/// From this many rows on, fewer folds lose nothing.
-const MANY_ROWS: usize = 10_000;
-/// The most that a fold can lose, in nats for each parameter of interest.
-const WORST_LOSS: f64 = 5.0;
 
 pub struct Fold {
     pub train: Events,
@@ -21,31 +19,42 @@ pub struct Fold {
 
 /// A fold's log determinant, relative to the unbinned one, on its own rows and on new ones.
 #[derive(Clone, Copy, Debug)]
-pub struct Marks {
+pub struct FoldValues {
     pub train: f64,
     pub held: f64,
 }
 
 impl Fold {
-    /// Both parts of each fold are scaled to the whole table, so that priors and floors apply.
-    pub fn split(events: &Events, seed: u64, runtime: &Runtime) -> Result<Vec<Self>> {
-        let rows = events.len();
-        let count = if rows >= MANY_ROWS { 3 } else { 5.min(rows) };
+    /// Rows of one event share a fold. Both parts of each fold are scaled to the whole table, so
+    /// that priors and floors apply.
+    pub fn split(draw: &StandIn, seed: u64, runtime: &Runtime) -> Result<Vec<Self>> {
+        let rows = draw.events.len();
+        let events = draw
+            .event_of
+            .iter()
+            .max()
+            .map_or(0, |&last| last as usize + 1);
+        let count = if events >= OPTIONS.many_rows {
+            3
+        } else {
+            5.min(events)
+        };
         if count < 2 {
             return Ok(vec![]);
         }
-        // Every run of `count` rows gives one to each fold, which keeps a sorted table balanced.
-        let fold_of = |row: u32| {
-            (row as usize + (count as f64 * uniform(!seed, u64::from(row) / count as u64)) as usize)
-                % count
+        // Every run of `count` events gives one to each fold, which keeps a sorted table balanced.
+        let fold_of = |&event: &u32| {
+            let shift = count as f64 * uniform(!seed, u64::from(event) / count as u64);
+            (event as usize + shift as usize) % count
         };
+        let fold_of: Vec<usize> = draw.event_of.iter().map(fold_of).collect();
         let folds = runtime.map(0..count, |fold| {
             let (held, train): (Vec<u32>, Vec<u32>) =
-                (0..rows as u32).partition(|&row| fold_of(row) == fold);
+                (0..rows as u32).partition(|&row| fold_of[row as usize] == fold);
             let share = held.len() as f64 / rows as f64;
             Ok(Self {
-                train: events.subset(&train, (1.0 - share).recip(), runtime)?,
-                held: events.subset(&held, share.recip(), runtime)?,
+                train: draw.events.subset(&train, (1.0 - share).recip(), runtime)?,
+                held: draw.events.subset(&held, share.recip(), runtime)?,
                 share,
             })
         })?;
@@ -56,7 +65,7 @@ impl Fold {
     /// passes for information and for correlation with nuisances. So it is linearised a share λ
     /// of the way from the training sums. With `(1 − λ)² = 1 − share` the two parts' noise
     /// cancels to second order, and the estimate is unbiased for the population's value.
-    pub fn marks(&self, shape: &Shape, goal: &Goal) -> Option<Marks> {
+    pub fn values(&self, shape: &Shape, goal: &Goal) -> Option<FoldValues> {
         let sums = self.train.tally(shape);
         let train = Some(goal.value(&sums)).filter(|value| value.is_finite())?;
         let mut change = self.held.tally(shape).plus(-1.0, &sums);
@@ -68,8 +77,8 @@ impl Fold {
             let gradient = goal.gradient(&between, &binned.factor);
             goal.value_of(&binned.factor) + rest * dot(gradient.entries(), change.0.entries())
         });
-        let reach = WORST_LOSS * goal.interests() as f64;
-        Some(Marks {
+        let reach = OPTIONS.worst_loss * goal.interests() as f64;
+        Some(FoldValues {
             train,
             held: held.max(train - reach).min(train + reach),
         })

@@ -1,17 +1,16 @@
 //! Interval rules: rows sorted along one direction, gathered into small bins, and cut.
 
-use super::events::sum_by;
-use super::shape::projection;
-use super::{Events, Shape};
+use super::shape::{Shape, projection};
 use crate::error::Result;
 use crate::kernels::{Column, Label, transform};
 use crate::linalg::{Matrix, add_scaled, dot};
 use crate::objective::{Goal, Limits};
 use crate::runtime::Runtime;
 use crate::solvers::edges::{Cuts, cuts_at, lower_ceiling, unbinned_tilt};
+use crate::solvers::events::{Events, sum_by};
 use crate::sums::BinSums;
 use crate::sums::term::MOMENTS;
-use crate::table::Rows;
+use crate::table::{Rows, uniform};
 
 /// Values closer than this share of their size may be put in either order by rounding.
 const TIED: f64 = 1e-14;
@@ -57,6 +56,17 @@ impl<'a> Line<'a> {
             sorted,
             places,
         }
+    }
+
+    /// A line near the first efficient score, along which distinct rows have distinct values.
+    pub fn generic(events: &'a Events, goal: &Goal, bins: usize) -> Self {
+        let layout = &goal.basis.layout;
+        let whitening = layout.on_rows(&goal.basis.unbinned.inverse).matrix;
+        let mut direction = whitening[layout.first_interest].to_vec();
+        for (axis, row) in whitening.rows().enumerate() {
+            add_scaled(&mut direction, 1e-3 * (0.5 + uniform(0, axis as u64)), row);
+        }
+        Self::new(events, direction, bins)
     }
 
     /// The first place that has at least `rows` rows below it.
@@ -195,7 +205,7 @@ impl<'a> Line<'a> {
         bins: usize,
         goal: &Goal,
         tilt: &Matrix,
-        effort: Effort,
+        effort: CutEffort,
         runtime: &Runtime,
     ) -> Result<Option<Vec<usize>>> {
         let count = resolution(bins).max(effort.grid);
@@ -245,9 +255,20 @@ impl<'a> Line<'a> {
 
 /// How hard [`Line::cut`] looks.
 #[derive(Clone, Copy)]
-pub struct Effort {
+pub struct CutEffort {
     pub grid: usize,
     pub trials: usize,
+}
+
+impl CutEffort {
+    /// As many trials of the branch and bound as take about a tenth of a second.
+    pub fn careful(parameters: usize, bins: usize) -> Self {
+        let work = parameters.pow(2) * (bins + parameters) + 4096;
+        Self {
+            grid: 192,
+            trials: 200_000_000 / work,
+        }
+    }
 }
 
 pub fn sorted_set(mut places: Vec<usize>) -> Vec<usize> {
@@ -336,7 +357,7 @@ pub fn efficient_intervals(
         bins,
         goal,
         &tilt,
-        Effort { grid: 0, trials: 0 },
+        CutEffort { grid: 0, trials: 0 },
         runtime,
     )?;
     let closer =

@@ -1,21 +1,27 @@
 //! Rules for new events, for any sample and criterion.
 //!
-//! A table is read in chunks, of which one in memory is the simplest case. One pass gives its
-//! `Totals`, and one a `Draw` of bounded size. [`choose`] fits candidate rules on the draw and
-//! picks one on held-out rows. A few rounds of [`Shape::tally`] and [`refine`] then bring the
-//! rule to all rows.
+//! A table is read in chunks, of which one in memory is the simplest case. [`RuleFit`] and
+//! [`Measurement`] never see it: they ask for a [`Pass`], and absorb what it adds up.
 
 mod candidates;
-mod events;
+mod cells;
+mod contest;
+mod copies;
+mod drawn;
 mod feasible;
 mod folds;
 mod line;
+mod machine;
+mod measure;
+mod pass;
 mod refine;
 mod repair;
-mod select;
+mod settings;
 mod shape;
+#[cfg(test)]
+mod tests;
 
-pub use events::Events;
-pub use refine::{cut_grid, refine, turn_grid};
-pub use select::{Choice, Settings, choose};
-pub use shape::Shape;
+pub use machine::{Fitted, RuleFit};
+pub use measure::Measurement;
+pub use pass::{Binning, Chunk, Frame, Pass, PassSums};
+pub use settings::Settings;

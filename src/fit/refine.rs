@@ -1,29 +1,258 @@
-//! Bringing a rule from the draw to the whole table, whose sums a pass has just given.
+//! Bringing a rule from the draw to the whole table, one pass at a time.
 
-use super::feasible::{most_bins, unmet};
+use std::sync::Arc;
+
+use super::contest::{Choice, Standing, judge};
+use super::drawn::StandIn;
+use super::feasible::{conceding_limits, unmet};
+use super::pass::Frame;
 use super::repair::repair;
-use super::shape::blend;
-use super::{Events, Settings, Shape};
-use crate::error::Result;
-use crate::linalg::{Affine, dot};
+use super::settings::{OPTIONS, Settings};
+use super::shape::{Shape, blend};
+use crate::error::{Error, Result};
+use crate::linalg::{Affine, add_scaled, dot, scale};
 use crate::objective::Goal;
+use crate::report::SamplingNoise;
 use crate::runtime::Runtime;
 use crate::solvers::edges::{Cuts, cuts_at, unbinned_tilt};
+use crate::solvers::events::Events;
 use crate::sums::BinSums;
+use crate::table::Basis;
 
-/// Proposals aim this far above the floors, since the draw only estimates the rows that move.
-const MARGINS: [f64; 3] = [1.003, 1.02, 1.12];
-/// A step that loses this much on the draw, in nats, is too long.
-const OVERSHOOT: f64 = 1e-3;
+/// A rule with its sums on all rows.
+pub struct Found {
+    pub shape: Shape,
+    pub sums: BinSums,
+    pub choice: Arc<Choice>,
+    pub standing: Standing,
+    noise: SamplingNoise,
+}
 
-/// Rules for the next pass to measure: a step towards the nearest-cell rule of `sums`, or, if
-/// those fall short of the floors, repairs with growing margins.
-pub fn refine(
+impl Found {
+    pub fn new(shape: Shape, sums: BinSums, choice: Arc<Choice>, basis: &Basis) -> Self {
+        let goal = Goal::plain(basis);
+        let (value, noise) =
+            judge(&sums, &goal).unwrap_or((f64::NEG_INFINITY, SamplingNoise::BLIND));
+        let standing = Standing::new(
+            value,
+            None,
+            noise.log_loss() * goal.interests() as f64,
+            noise,
+        );
+        Self {
+            shape,
+            sums,
+            choice,
+            standing,
+            noise,
+        }
+    }
+}
+
+/// Cuts a fine histogram of all rows, and turns it towards the efficient score.
+pub struct Turning {
+    pub grid: Shape,
+    pub tried: Vec<Found>,
+    choice: Arc<Choice>,
+    turns: usize,
+    /// The least that a better rule than one of those tried might gain.
+    doubt: f64,
+}
+
+impl Turning {
+    /// A single turn only places the edges, for a rule that has won already.
+    pub fn new(choice: Choice, turns: usize) -> Self {
+        Self {
+            grid: choice.grid.clone().expect("a part of a table has a grid"),
+            tried: vec![],
+            doubt: if turns == 1 || choice.crowded {
+                0.0
+            } else {
+                f64::INFINITY
+            },
+            choice: Arc::new(choice),
+            turns,
+        }
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.doubt < OPTIONS.near_bound
+    }
+
+    /// Takes the sums of the grid, and says whether a turned one is worth a pass.
+    pub fn absorb(
+        &mut self,
+        small: &BinSums,
+        draw: &StandIn,
+        frame: &Frame,
+        settings: &Settings,
+        runtime: &Runtime,
+    ) -> Result<bool> {
+        let small = draw.completed(&self.grid, small.clone());
+        let found = match self.cut(&small, frame, settings, runtime) {
+            Err(Error::Refused(_)) if !self.tried.is_empty() => return Ok(false),
+            found => found?,
+        };
+        let (resolved, loss) = (found.noise.is_resolved(), found.noise.log_loss());
+        let turned = (self.turns > 1).then(|| turn(&self.grid, &found.sums, &frame.basis));
+        self.tried.push(found);
+        let Some((gap, grid)) = turned.flatten() else {
+            return Ok(false);
+        };
+        if resolved {
+            self.doubt = self.doubt.min(gap + loss);
+        }
+        self.grid = grid;
+        Ok(self.tried.len() < self.turns
+            && gap > OPTIONS.worth_a_pass
+            && (resolved || self.choice.crowded))
+    }
+
+    /// The best intervals made of the grid's small ones.
+    fn cut(
+        &self,
+        small: &BinSums,
+        frame: &Frame,
+        settings: &Settings,
+        runtime: &Runtime,
+    ) -> Result<Found> {
+        let Shape::Intervals { direction, edges } = &self.grid else {
+            unreachable!("a grid is made of intervals");
+        };
+        let (basis, mut goal) = (&frame.basis, Goal::plain(&frame.basis));
+        let tilt = unbinned_tilt(&goal);
+        let lower = conceding_limits(&small.joined(&[]), frame, settings);
+        for limits in [self.choice.limits].into_iter().chain(lower) {
+            goal.limits = limits;
+            if let Some((cuts, _)) =
+                Cuts::best(small, settings.bins, &goal, &tilt, None, 64, runtime)?
+            {
+                let edges = cuts.at.iter().map(|&cut| edges[cut - 1]).collect();
+                let shape = Shape::Intervals {
+                    direction: direction.clone(),
+                    edges,
+                };
+                return Ok(Found::new(
+                    shape,
+                    small.joined(&cuts.at),
+                    self.choice.clone(),
+                    basis,
+                ));
+            }
+        }
+        let met = |bins| Ok(cuts_at(small, bins, &goal, &tilt, runtime)?.is_some());
+        Err(unmet(frame, settings, met))
+    }
+}
+
+/// For one parameter of interest: how far, in nats, these bins fall short of what they would keep
+/// if their direction were their own efficient score, and the grid turned to close that gap.
+///
+/// This is a Newton step on the tilted bound, whose curvature is about the unbinned information.
+fn turn(grid: &Shape, sums: &BinSums, basis: &Basis) -> Option<(f64, Shape)> {
+    let Shape::Intervals {
+        mut direction,
+        edges,
+    } = grid.clone()
+    else {
+        return None;
+    };
+    let (layout, factor) = (&basis.layout, Goal::plain(basis).binned(sums)?.factor);
+    let (first, information) = (layout.first_interest, factor.lower.transposed().gram());
+    let slope = |column: &Option<usize>| column.map_or(0.0, |column| direction[column]);
+    let mut mixture: Vec<f64> = layout.columns.iter().map(slope).collect();
+    if basis.model.fixed_total {
+        mixture[0] = -dot(&information[0], &mixture) / information[0][0];
+    }
+    let pull = information.apply(&mixture);
+    let gap = (dot(&mixture, &pull) / (mixture[first] * factor.pivot(first)).powi(2)).ln();
+    for axis in basis.unbinned.inverse.rows().take(first) {
+        add_scaled(&mut mixture, -dot(axis, &pull), axis);
+    }
+    for (parameter, column) in layout.named() {
+        direction[column] = mixture[parameter];
+    }
+    Some((gap, Shape::Intervals { direction, edges }))
+}
+
+/// Moves cells towards the nearest-cell rule of their sums on all rows, and up to the floors.
+pub struct Refinement {
+    pub proposals: Vec<Shape>,
+    choice: Choice,
+    /// The best cells so far and their sums, with their value if they meet the floors.
+    best: Option<(Shape, BinSums, Option<f64>)>,
+}
+
+impl Refinement {
+    pub fn new(choice: Choice) -> Self {
+        Self {
+            proposals: vec![choice.shape.clone()],
+            choice,
+            best: None,
+        }
+    }
+
+    /// Takes the sums of the proposals, and says whether there are new ones.
+    pub fn absorb(
+        &mut self,
+        tallied: &[BinSums],
+        last: bool,
+        draw: &StandIn,
+        basis: &Basis,
+        runtime: &Runtime,
+    ) -> Result<bool> {
+        let goal = Goal {
+            basis,
+            limits: self.choice.limits,
+            epsilon: self.choice.epsilon,
+        };
+        let before = self.value();
+        for (shape, sums) in std::mem::take(&mut self.proposals).into_iter().zip(tallied) {
+            let sums = draw.completed(&shape, sums.clone());
+            let value = goal
+                .limits
+                .admit_all(&sums)
+                .then(|| goal.value(&sums) / goal.interests() as f64);
+            if self.value().is_none() || value > self.value() {
+                self.best = Some((shape, sums, value));
+            }
+        }
+        let stalled =
+            before.is_some_and(|before| self.value() < Some(before + OPTIONS.worth_a_pass));
+        if let Some((shape, sums, _)) = self.best.as_ref().filter(|_| !last && !stalled) {
+            self.proposals = propose(&draw.events, shape, sums, &goal, runtime)?;
+        }
+        Ok(!self.proposals.is_empty())
+    }
+
+    fn value(&self) -> Option<f64> {
+        self.best.as_ref().and_then(|&(.., value)| value)
+    }
+
+    /// The best cells that met the floors on all rows, if any did.
+    pub fn found(&self, basis: &Basis) -> Option<Found> {
+        let (shape, sums, value) = self.best.clone()?;
+        value.map(|_| Found::new(shape, sums, Arc::new(self.choice.clone()), basis))
+    }
+
+    /// For cells that have to give way to intervals of the grid.
+    pub fn fall_back(self) -> Turning {
+        let choice = Choice {
+            method: "intervals".into(),
+            hardening_gap: None,
+            ..self.choice
+        };
+        Turning::new(choice, 1)
+    }
+}
+
+/// A step towards the nearest-cell rule of `sums`, or, if those fall short of the floors, repairs
+/// with growing margins.
+fn propose(
     events: &Events,
     shape: &Shape,
     sums: &BinSums,
     goal: &Goal,
-    step: f64,
     runtime: &Runtime,
 ) -> Result<Vec<Shape>> {
     let (forms, drawn) = (shape.forms(), events.tally(shape));
@@ -45,18 +274,24 @@ pub fn refine(
         Ok(found.into_iter().flatten().map(Shape::Cells).collect())
     };
     let Some(target) = goal.nearest(sums).filter(|_| goal.limits.admit_all(sums)) else {
-        return repaired(MARGINS.map(|margin| (forms.clone(), margin)).into());
+        return repaired(OPTIONS.margins.map(|margin| (forms.clone(), margin)).into());
     };
     let target = matched(target, &forms, &drawn);
-    let steps = repaired(
-        [step, step / 4.0]
-            .map(|step| (blend(&forms, &target, step), MARGINS[1]))
-            .into(),
-    )?;
+    // Cells that barely see a nuisance overreact to a change in its regression.
+    let step = if goal.epsilon > 0.0 {
+        (10.0 * goal.epsilon).clamp(0.05, 1.0)
+    } else {
+        1.0
+    };
+    let steps = [step, step / 4.0].map(|step| (blend(&forms, &target, step), OPTIONS.margins[1]));
     // The draw cannot tell what a step gains, but it can tell one that overshoots.
-    let least = goal.value(sums) - OVERSHOOT * goal.interests() as f64;
+    let least = goal.value(sums) - OPTIONS.slip * goal.interests() as f64;
     let is_safe = |shape: &Shape| goal.value(&events.tally(shape).merged(&correction)) > least;
-    Ok(steps.into_iter().find(is_safe).into_iter().collect())
+    Ok(repaired(steps.into())?
+        .into_iter()
+        .find(is_safe)
+        .into_iter()
+        .collect())
 }
 
 /// `target` at the scale of `forms`. A rule is the same at any scale, but a blend is not.
@@ -68,90 +303,8 @@ fn matched(mut target: Affine, forms: &Affine, sums: &BinSums) -> Affine {
     };
     let ratio = size(forms) / size(&target);
     if ratio.is_normal() && ratio > 0.0 {
-        crate::linalg::scale(target.matrix.entries_mut(), ratio);
-        crate::linalg::scale(&mut target.offset, ratio);
+        scale(target.matrix.entries_mut(), ratio);
+        scale(&mut target.offset, ratio);
     }
     target
-}
-
-/// The best intervals made of the small ones of `grid`, and their sums. Default floors that the
-/// table cannot meet give way; the caller's own are refused.
-pub fn cut_grid(
-    grid: &Shape,
-    small: &BinSums,
-    goal: &Goal,
-    settings: &Settings,
-    runtime: &Runtime,
-) -> Result<(Shape, BinSums)> {
-    let Shape::Intervals { direction, edges } = grid else {
-        return Err(unmet(settings, 0));
-    };
-    let (basis, bins, whole) = (goal.basis, settings.bins, small.joined(&[]));
-    let weight_scale = basis.layout.units.weight_scale;
-    let limits = |defaults| {
-        settings
-            .floors
-            .limits(&whole.0[0], settings.marked, bins, weight_scale, defaults)
-    };
-    let tilt = unbinned_tilt(goal);
-    for limits in [goal.limits, limits(0.5), limits(0.1), limits(0.0)] {
-        let goal = Goal {
-            basis,
-            limits,
-            epsilon: 0.0,
-        };
-        if let Some((cuts, _)) = Cuts::best(small, bins, &goal, &tilt, None, 64, runtime)? {
-            let edges = cuts.at.iter().map(|&cut| edges[cut - 1]).collect();
-            return Ok((
-                Shape::Intervals {
-                    direction: direction.clone(),
-                    edges,
-                },
-                small.joined(&cuts.at),
-            ));
-        }
-    }
-    let goal = Goal {
-        basis,
-        limits: limits(0.0),
-        epsilon: 0.0,
-    };
-    let met = |bins| Ok(cuts_at(small, bins, &goal, &tilt, runtime)?.is_some());
-    Err(unmet(settings, most_bins(bins, met)?))
-}
-
-/// For one parameter of interest: how far, in nats, these bins fall short of what they would keep
-/// if their direction were their own efficient score, and the grid turned to close that gap.
-///
-/// This is a Newton step on the tilted bound, whose curvature is about the unbinned information.
-pub fn turn_grid(grid: &Shape, sums: &BinSums, goal: &Goal) -> Option<(f64, Shape)> {
-    let (Shape::Intervals { direction, edges }, basis) = (grid, goal.basis) else {
-        return None;
-    };
-    let (layout, factor) = (&basis.layout, goal.binned(sums)?.factor);
-    let (first, information) = (layout.first_interest, factor.lower.transposed().gram());
-    let mut mixture: Vec<f64> = layout
-        .columns
-        .iter()
-        .map(|column| column.map_or(0.0, |column| direction[column]))
-        .collect();
-    if basis.model.fixed_total {
-        mixture[0] = -dot(&information[0], &mixture) / information[0][0];
-    }
-    let pull = information.apply(&mixture);
-    let gap = (dot(&mixture, &pull) / (mixture[first] * factor.pivot(first)).powi(2)).ln();
-    for axis in basis.unbinned.inverse.rows().take(first) {
-        crate::linalg::add_scaled(&mut mixture, -dot(axis, &pull), axis);
-    }
-    let mut direction = direction.clone();
-    layout
-        .named()
-        .for_each(|(parameter, column)| direction[column] = mixture[parameter]);
-    Some((
-        gap,
-        Shape::Intervals {
-            direction,
-            edges: edges.clone(),
-        },
-    ))
 }

@@ -1,12 +1,13 @@
 //! Making cells meet the floors. A floor's multiplier adds to a cell's offset.
 
-use super::shape::{blend, projection};
-use super::{Events, Shape};
+use super::settings::OPTIONS;
+use super::shape::{Shape, blend, projection};
 use crate::error::Result;
 use crate::kernels::{Column, Label, transform};
 use crate::linalg::{Affine, Matrix, add_scaled, dot};
 use crate::objective::{Goal, Limits};
 use crate::runtime::Runtime;
+use crate::solvers::events::{Events, sum_by};
 use crate::sums::BinSums;
 use crate::sums::term::MOMENTS;
 
@@ -14,7 +15,6 @@ use crate::sums::term::MOMENTS;
 const RAISES_PER_CELL: usize = 60;
 const MAX_STEPS: usize = 16;
 const SMALLEST_STEP: f64 = 0.005;
-const WORTHWHILE: f64 = 1e-4;
 
 /// Raises the offset of each cell that falls short until it has taken enough rows.
 ///
@@ -28,7 +28,7 @@ pub fn repair(
 ) -> Result<Option<Affine>> {
     let (bins, points) = (forms.offset.len(), &events.points);
     let mut labels = Shape::Cells(forms.clone()).labels(points);
-    let sums = super::events::sum_by(&events.terms, &labels, bins);
+    let sums = sum_by(&events.terms, &labels, bins);
     let sums = correction.into_iter().fold(sums, BinSums::merged);
     if limits.admit_all(&sums) {
         return Ok(Some(forms));
@@ -134,7 +134,7 @@ pub fn settle(
             Some(next) if next.0 > value => {
                 let gain = next.0 - value;
                 (value, sums, forms) = next;
-                if gain < WORTHWHILE * goal.interests() as f64 {
+                if gain < OPTIONS.worth_a_step * goal.interests() as f64 {
                     break;
                 }
             }

@@ -1,14 +1,18 @@
 //! A rule while it is being fitted. It reads rows in working units.
 
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Label, best_form, transform};
 use crate::linalg::{Affine, Matrix, add_scaled, scale};
 use crate::rule::Rule;
-use crate::runtime::Runtime;
+use crate::runtime::{CHUNK, Runtime};
+use crate::solvers::events::{Events, sum_by};
 use crate::sums::BinSums;
 use crate::table::{Rows, Sample, Units};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Shape {
     /// A row's bin is the number of edges below `direction·x`.
     Intervals {
@@ -108,16 +112,24 @@ impl Shape {
         labels
     }
 
-    /// Assigns the rows of a chunk and adds them up.
-    pub fn tally(&self, sample: &Sample, units: &Units, runtime: &Runtime) -> Result<BinSums> {
+    /// Assigns the rows of a chunk and adds them up. Intervals cut its `values`, if it has any.
+    pub fn tally(
+        &self,
+        sample: &Sample,
+        values: Option<&[f64]>,
+        units: &Units,
+        runtime: &Runtime,
+    ) -> Result<BinSums> {
         let label = self.labeller();
-        BinSums::assigned(
-            sample,
-            units,
-            |_, points, labels| label(points, labels),
-            self.bins(),
-            runtime,
-        )
+        let assign = |rows: std::ops::Range<usize>, points: &[Column], labels: &mut [Label]| match (
+            self, values,
+        ) {
+            (Self::Intervals { edges, .. }, Some(values)) => {
+                label_block(edges, &values[rows], labels)
+            }
+            _ => label(points, labels),
+        };
+        BinSums::assigned(sample, units, assign, self.bins(), runtime)
     }
 
     /// The rule for the caller's rows, in the form that predicts fastest.
@@ -147,6 +159,26 @@ impl Shape {
             forms,
         }
     }
+}
+
+impl Events {
+    pub fn tally(&self, shape: &Shape) -> BinSums {
+        sum_by(&self.terms, &shape.labels(&self.points), shape.bins())
+    }
+}
+
+/// The number of edges below each value.
+pub fn label_values(edges: &[f64], values: &[f64], labels: &mut [Label]) {
+    let blocks = values.par_chunks(BLOCK).zip(labels.par_chunks_mut(BLOCK));
+    blocks
+        .with_min_len(CHUNK / BLOCK)
+        .for_each(|(values, labels)| label_block(edges, values, labels));
+}
+
+fn label_block(edges: &[f64], values: &[f64], labels: &mut [Label]) {
+    let mut column = Column::default();
+    column[..values.len()].copy_from_slice(values);
+    labels.copy_from_slice(&count_below(edges, &column)[..values.len()]);
 }
 
 /// A binary search for all lanes in step, which hides the wait for each comparison.

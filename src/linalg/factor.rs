@@ -19,7 +19,7 @@ pub const RANK_TOLERANCE: f64 = 2e-13;
 
 /// `lower·lowerᵀ` is the matrix, and `inverse` whitens it. A column that adds no direction has a
 /// zero pivot and a zero row in `inverse`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Factor {
     pub lower: Matrix,
     pub inverse: Matrix,

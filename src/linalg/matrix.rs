@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Matrix {
     height: usize,
     width: usize,
@@ -143,7 +143,7 @@ impl IndexMut<usize> for Matrix {
 }
 
 /// The map `x ↦ matrix·x + offset`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Affine {
     pub matrix: Matrix,
     pub offset: Vec<f64>,

@@ -1,13 +1,11 @@
-//! What some bins are worth: `I = P + Σ m mᵀ / (W + v)`, and how each row sways it.
+//! What some bins are worth: `I = P + Σ m mᵀ / (W + v)`.
 
 use crate::error::Result;
-use crate::kernels::{BLOCK, Column, Label, squared_norms, transform, vectorized};
-use crate::linalg::{Affine, Matrix, add_scaled, dot, scale};
 use crate::linalg::{Factor, RANK_TOLERANCE};
+use crate::linalg::{Matrix, add_scaled, scale};
 use crate::require;
-use crate::runtime::{Runtime, pieces};
-use crate::sums::{BinSums, load_derivatives, term};
-use crate::table::{Basis, Sample};
+use crate::sums::{BinSums, term};
+use crate::table::Basis;
 
 #[derive(Clone, Debug)]
 pub struct Binned {
@@ -70,118 +68,9 @@ impl Binned {
         }
         self
     }
-
-    /// Sums over rows of the first-order sway of each on the log of the retention and then of each
-    /// sigma, in the first row, and of its square, in the second. They add across chunks.
-    ///
-    /// A row adds `2 gᵀG μ − (w + w²) μᵀG μ` to a criterion of gradient G, the square only under
-    /// `mc_uncertainty`.
-    pub fn influence(
-        &self,
-        basis: &Basis,
-        sample: &Sample,
-        labels: &[Label],
-        runtime: &Runtime,
-    ) -> Result<Matrix> {
-        let (layout, first, count) = (
-            &basis.layout,
-            basis.layout.first_interest,
-            basis.model.interest.len(),
-        );
-        let efficient = self.factor.efficient(first);
-        let (binned, unbinned) = (
-            layout.on_rows(&efficient),
-            layout.on_rows(&basis.unbinned.efficient(first)),
-        );
-        let centres = efficient.times_transposed(&self.means);
-        // Sigma j responds along column j of the whitening map.
-        let mut axes = Matrix::from_fn(count, count, |parameter, axis| {
-            efficient[axis][first + parameter]
-        });
-        for parameter in 0..count {
-            let length = dot(&axes[parameter], &axes[parameter]).sqrt();
-            scale(&mut axes[parameter], length.max(f64::MIN_POSITIVE).recip());
-        }
-        let (axes, slopes) = (Affine::linear(axes), Affine::linear(binned.matrix.clone()));
-        let variance_share = variance_share(basis);
-
-        let part = |chunk| {
-            let mut block = Column::zeros(sample.width());
-            let [mut pull, mut mean, mut first_spare, mut second_spare] =
-                [(); 4].map(|()| Column::zeros(count));
-            let mut sums = vec![[Column::default(); 2]; count + 1];
-            for rows in pieces(chunk, BLOCK) {
-                let weights = layout.units.load(sample, rows.clone(), &mut block);
-                transform(&unbinned, &block, &mut first_spare);
-                let full = squared_norms(&first_spare, &[]);
-                for (column, centre) in mean.iter_mut().zip(centres.rows()) {
-                    for (value, &label) in column.iter_mut().zip(&labels[rows.clone()]) {
-                        *value = centre[usize::from(label)];
-                    }
-                }
-                let mut factors = weights;
-                if let Some(derivatives) = &sample.derivatives {
-                    load_derivatives(
-                        derivatives,
-                        &layout.units,
-                        rows.clone(),
-                        &weights,
-                        &mut block,
-                    );
-                    factors = Column::from_fn(|lane| f64::from(lane < rows.len()));
-                }
-                transform(&slopes, &block, &mut pull);
-                vectorized(
-                    #[inline(always)]
-                    || {
-                        let mut sway = Column::from_fn(|lane| -weights[lane] * full[lane]);
-                        for ((pull, mean), offset) in pull.iter_mut().zip(&mean).zip(&binned.offset)
-                        {
-                            for lane in 0..BLOCK {
-                                let weight = weights[lane];
-                                let slope = factors[lane] * pull[lane] + weight * offset;
-                                pull[lane] = 2.0 * slope
-                                    - weight * (1.0 + variance_share * weight) * mean[lane];
-                                sway[lane] += pull[lane] * mean[lane];
-                            }
-                        }
-                        accumulate(&mut sums[0], &sway, &Column([1.0 / count as f64; BLOCK]));
-                        transform(&axes, &pull, &mut first_spare);
-                        transform(&axes, &mean, &mut second_spare);
-                        for ((sums, pull), mean) in
-                            sums[1..].iter_mut().zip(&first_spare).zip(&second_spare)
-                        {
-                            accumulate(sums, pull, &Column::from_fn(|lane| -0.5 * mean[lane]));
-                        }
-                    },
-                );
-            }
-            Matrix::from_fn(2, count + 1, |power, quantity| {
-                sums[quantity][power].total()
-            })
-        };
-        runtime.fold_chunks(
-            sample.rows(),
-            Matrix::zeros(2, count + 1),
-            part,
-            |mut total, part| {
-                add_scaled(total.entries_mut(), 1.0, part.entries());
-                total
-            },
-        )
-    }
 }
 
 /// What `Σ w²` counts for beside `Σ w`, in working units.
 pub fn variance_share(basis: &Basis) -> f64 {
     f64::from(basis.model.mc_uncertainty) / basis.layout.units.weight_scale
-}
-
-#[inline(always)]
-fn accumulate([sum, squares]: &mut [Column; 2], left: &Column, right: &Column) {
-    for lane in 0..BLOCK {
-        let term = left[lane] * right[lane];
-        sum[lane] += term;
-        squares[lane] += term * term;
-    }
 }

@@ -3,10 +3,21 @@
 use crate::sums::BinSums;
 use crate::sums::term::*;
 
-/// No bin of a default rule rests on fewer effective rows, unless the table is tiny.
-const DEFAULT_EFFECTIVE_ROWS: f64 = 10.0;
-/// On a tiny table the default is this share of the average bin.
-const TINY_SHARE: f64 = 1.0 / 3.0;
+pub struct DefaultFloors {
+    /// A bin with fewer effective rows knows its yield to worse than a third.
+    pub effective_rows: f64,
+    /// A bin's background, in units of the heaviest weight near it. With less, one heavy row that
+    /// the simulation happens to lack would be a large part of the bin.
+    pub heaviest_rows: f64,
+    /// On a tiny table each default is at most this share of the average bin.
+    pub tiny_share: f64,
+}
+
+pub const FLOORS: DefaultFloors = DefaultFloors {
+    effective_rows: 10.0,
+    heaviest_rows: 4.0,
+    tiny_share: 1.0 / 3.0,
+};
 /// A sum of signed weights with fewer effective rows than this is rounding.
 const CANCELLED: f64 = 1e-18;
 /// Sums in another order may fall short of a floor by this share.
@@ -30,6 +41,9 @@ pub struct Limits {
     pub effective_rows: f64,
     /// The background is free to vanish only if this is zero.
     pub effective_background: f64,
+    /// The yield, and the background, over the heaviest weight nearby. One of the two is zero.
+    pub heaviest_rows: f64,
+    pub heaviest_background: f64,
 }
 
 #[inline]
@@ -51,8 +65,14 @@ impl Floors {
         weight_scale: f64,
         defaults: f64,
     ) -> Limits {
-        let default =
-            |rows: f64| defaults * DEFAULT_EFFECTIVE_ROWS.min(TINY_SHARE * rows / bins as f64);
+        let at_most =
+            |most: f64, rows: f64| defaults * most.min(FLOORS.tiny_share * rows / bins as f64);
+        let default = |rows: f64| at_most(FLOORS.effective_rows, rows);
+        let against_holes = |applies: bool, sum: usize| {
+            let applies = applies && self.effective_rows != Some(0.0) && whole[HEAVIEST] > 0.0;
+            f64::from(applies)
+                * at_most(FLOORS.heaviest_rows, effective(whole[sum], whole[HEAVIEST]))
+        };
         let least = |mass: usize, variance: usize| {
             self.effective_rows
                 .unwrap_or_else(|| default(effective(whole[mass], whole[variance])))
@@ -69,6 +89,8 @@ impl Floors {
             total: self.total.unwrap_or(0.0) * weight_scale,
             background: self.background.unwrap_or(0.0) * weight_scale,
             effective_rows: least(MASS, VARIANCE),
+            heaviest_rows: against_holes(!marked, MASS),
+            heaviest_background: against_holes(!waived, BACKGROUND),
             effective_background: if waived {
                 0.0
             } else {
@@ -92,17 +114,28 @@ impl Limits {
             background: factor * self.background,
             effective_rows: factor * self.effective_rows,
             effective_background: factor * self.effective_background,
+            ..self.with_hole_share(factor)
+        }
+    }
+
+    pub fn with_hole_share(&self, share: f64) -> Self {
+        Self {
+            heaviest_rows: share * self.heaviest_rows,
+            heaviest_background: share * self.heaviest_background,
+            ..*self
         }
     }
 
     /// Each floor as (its value, a sum, the variance to judge that sum by if it counts effective
     /// rows). The last keeps a bin from resting on a few rows of a draw that stand for many.
     #[inline]
-    fn each(&self) -> [(f64, usize, Option<usize>); 6] {
+    fn each(&self) -> [(f64, usize, Option<usize>); 8] {
         [
             (self.rows, COUNT, None),
             (self.total, MASS, None),
             (self.background, BACKGROUND, None),
+            (self.heaviest_rows, MASS, Some(HEAVIEST)),
+            (self.heaviest_background, BACKGROUND, Some(HEAVIEST)),
             (self.effective_rows.max(CANCELLED), MASS, Some(VARIANCE)),
             (
                 self.effective_background,
@@ -110,7 +143,7 @@ impl Limits {
                 Some(BACKGROUND_VARIANCE),
             ),
             (
-                self.effective_rows.min(DEFAULT_EFFECTIVE_ROWS),
+                self.effective_rows.min(FLOORS.effective_rows),
                 MASS,
                 Some(NOISE),
             ),

@@ -15,7 +15,16 @@ pub struct Goal<'a> {
     pub epsilon: f64,
 }
 
-impl Goal<'_> {
+impl<'a> Goal<'a> {
+    /// The profiled objective, with no floors.
+    pub fn plain(basis: &'a Basis) -> Self {
+        Self {
+            basis,
+            limits: Limits::default(),
+            epsilon: 0.0,
+        }
+    }
+
     pub fn with_epsilon(self, epsilon: f64) -> Self {
         Self { epsilon, ..self }
     }

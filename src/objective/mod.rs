@@ -10,7 +10,7 @@ mod goal;
 
 pub use binned::{Binned, variance_share};
 pub use criterion::{Criterion, Evaluation};
-pub use floors::{Floors, Limits};
+pub use floors::{FLOORS, Floors, Limits};
 pub use goal::Goal;
 
 use crate::linalg::{Matrix, scale};

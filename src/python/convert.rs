@@ -71,25 +71,26 @@ pub struct SampleArgument<'py> {
     weights: Option<PyReadonlyArray1<'py, f64>>,
     derivatives: Option<ArrayArgument<'py>>,
     background: Option<PyReadonlyArray1<'py, bool>>,
+    groups: Option<PyReadonlyArray1<'py, u64>>,
 }
 
 impl SampleArgument<'_> {
     pub fn view(&self) -> PyResult<Sample<'_>> {
         Ok(Sample {
             scores: self.scores.view(),
-            weights: self
-                .weights
-                .as_ref()
-                .map(PyReadonlyArray1::as_slice)
-                .transpose()?,
+            weights: slice_of(&self.weights)?,
             derivatives: self.derivatives.as_ref().map(ArrayArgument::view),
-            background: self
-                .background
-                .as_ref()
-                .map(PyReadonlyArray1::as_slice)
-                .transpose()?,
+            background: slice_of(&self.background)?,
+            groups: slice_of(&self.groups)?,
+            variances: None,
         })
     }
+}
+
+pub fn slice_of<'a, T: numpy::Element>(
+    array: &'a Option<PyReadonlyArray1<'_, T>>,
+) -> PyResult<Option<&'a [T]>> {
+    Ok(array.as_ref().map(PyReadonlyArray1::as_slice).transpose()?)
 }
 
 /// From a `scorequant.criteria.Model`.

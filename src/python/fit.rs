@@ -1,360 +1,161 @@
-//! The passes and the decisions of a fit.
+//! The machines that ask for passes: a rule's fit, and the measurement of any bins.
 
-use numpy::{PyArray1, PyReadonlyArray1};
+use numpy::PyArray1;
 use pyo3::prelude::*;
 
-use super::convert::{Record, SampleArgument, narrow_labels, record, rule_record};
+use super::convert::{Record, SampleArgument, record, rule_record};
+use super::passes::{PyFrame, PyPass, PyPassSums};
 use super::report::report_record;
 use super::run;
-use crate::error::Result;
-use crate::fit::{self, Choice, Events, Settings, Shape};
-use crate::linalg::Matrix;
-use crate::objective::Binned;
-use crate::objective::{Goal, Limits};
-use crate::report::{Report, SamplingNoise};
+use crate::fit::{Binning, Measurement, RuleFit, Settings};
+use crate::objective::Floors;
+use crate::report::Optimism;
 use crate::rule::Rule;
-use crate::sums::BinSums;
+use crate::solvers::soft::Annealing;
 use crate::table::{Basis, Model};
-use crate::table::{Draw, Totals};
 
 type Call<'py> = Bound<'py, PyAny>;
 
-/// A table's totals and the model, from which every process derives the same working units.
-#[derive(FromPyObject)]
-struct Frame(Totals, Model);
+#[pyclass(name = "Measurement")]
+struct PyMeasurement(Measurement);
 
-impl Frame {
-    fn basis(&self) -> Result<Basis> {
-        self.0.basis(&self.1)
+#[pymethods]
+impl PyMeasurement {
+    /// Without a rule, the bins are the chunks' own labels.
+    #[new]
+    fn new(frame: &PyFrame, rule: Option<Rule>) -> Self {
+        Self(Measurement::new(
+            frame.0.clone(),
+            rule.map_or(Binning::Labels, Binning::Rule),
+        ))
+    }
+
+    fn next_pass(&self) -> Option<PyPass> {
+        self.0.next_pass().map(PyPass)
+    }
+
+    fn absorb(&mut self, sums: &PyPassSums, _call: &Call<'_>) {
+        self.0.absorb(&sums.0);
+    }
+
+    fn report<'py>(&self, py: Python<'py>, call: &Call<'py>) -> PyResult<Record<'py>> {
+        report_record(py, &run(py, call, |_| self.0.report(None))?)
     }
 }
 
-#[pyfunction]
-fn totals(py: Python<'_>, sample: SampleArgument<'_>, call: &Call<'_>) -> PyResult<Totals> {
-    let sample = sample.view()?;
-    run(py, call, |runtime| Totals::of(&sample, runtime))
-}
+#[pyclass(name = "RuleFit")]
+struct PyRuleFit(RuleFit);
 
-#[pyfunction]
-fn merge_totals(left: Totals, right: Totals) -> Result<Totals> {
-    left.merged(&right)
-}
-
-/// Refuses a table that cannot measure the model's parameters.
-#[pyfunction]
-fn check_frame(py: Python<'_>, frame: Frame) -> Result<()> {
-    py.detach(|| frame.basis().map(drop))
-}
-
-type Vector<'py, T> = Bound<'py, PyArray1<T>>;
-
-/// The chunk's drawn rows, and how many rows each stands for.
-#[pyfunction]
-fn draw<'py>(
-    py: Python<'py>,
-    sample: SampleArgument<'py>,
-    start: u64,
-    frame: Frame,
-    size: usize,
-    seed: u64,
-    call: &Call<'py>,
-) -> PyResult<(Vector<'py, i64>, Vector<'py, f64>)> {
-    let sample = sample.view()?;
-    let draw = run(py, call, |runtime| {
-        Draw::of(
-            &sample,
-            start,
-            &frame.0,
-            &frame.basis()?,
-            size,
-            seed,
-            runtime,
-        )
-    })?;
-    Ok((
-        PyArray1::from_iter(py, draw.rows.iter().map(|&row| row as i64)),
-        PyArray1::from_vec(py, draw.inflation),
-    ))
-}
-
-fn choice_record<'py>(
-    py: Python<'py>,
-    choice: Choice,
-    sums: &BinSums,
-    interests: usize,
-) -> PyResult<Record<'py>> {
-    let retention = |value: f64| (value / interests as f64).exp();
-    let candidates: Vec<_> = (choice.candidates.iter())
-        .map(|one| {
-            (
-                &one.name,
-                retention(one.value),
-                one.held_value().map_or(f64::NAN, retention),
-                one.noise.ratio,
-            )
+#[pymethods]
+impl PyRuleFit {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        frame: &PyFrame,
+        settings: Settings,
+        earlier: Option<&Self>,
+        call: &Call<'_>,
+    ) -> PyResult<Self> {
+        let earlier = earlier.map(|fit| &fit.0);
+        run(py, call, |runtime| {
+            RuleFit::new(frame.0.clone(), settings, earlier, runtime)
         })
-        .collect();
-    let chosen = &choice.candidates[choice.chosen];
-    Ok(record! { py;
-        "shape" => choice.shape,
-        "sums" => &sums.0,
-        "limits" => choice.limits,
-        "grid" => choice.grid,
-        "optimism" => choice.optimism,
-        "method" => &chosen.name,
-        "epsilon" => chosen.epsilon,
-        "crowded" => choice.crowded,
-        "hardening_gap" => chosen.hardening_gap,
-        "candidates" => candidates,
-    })
-}
+        .map(Self)
+    }
 
-#[pyfunction]
-fn choose<'py>(
-    py: Python<'py>,
-    drawn: SampleArgument<'py>,
-    inflation: PyReadonlyArray1<'py, f64>,
-    frame: Frame,
-    settings: Settings,
-    call: &Call<'py>,
-) -> PyResult<Record<'py>> {
-    let (drawn, inflation) = (drawn.view()?, inflation.as_slice()?);
-    let (sums, choice) = run(py, call, |runtime| {
-        let basis = frame.basis()?;
-        let events = Events::new(&drawn, inflation, &basis.layout.units, runtime)?;
-        let choice = fit::choose(&events, &basis, settings, runtime)?;
-        Ok((events.tally(&choice.shape), choice))
-    })?;
-    choice_record(py, choice, &sums, frame.1.interest.len())
-}
+    fn next_pass(&self) -> Option<PyPass> {
+        self.0.next_pass().map(PyPass)
+    }
 
-/// The best intervals of `values`. Rows with `variances` are a histogram's bins, not a sample.
-#[pyfunction]
-fn choose_edges<'py>(
-    py: Python<'py>,
-    sample: SampleArgument<'py>,
-    values: PyReadonlyArray1<'py, f64>,
-    variances: Option<PyReadonlyArray1<'py, f64>>,
-    frame: Frame,
-    settings: Settings,
-    call: &Call<'py>,
-) -> PyResult<Record<'py>> {
-    let (sample, values) = (sample.view()?, values.as_slice()?);
-    let variances = variances
-        .as_ref()
-        .map(PyReadonlyArray1::as_slice)
-        .transpose()?;
-    let settings = Settings {
-        along: true,
-        validate: variances.is_none(),
-        ..settings
-    };
-    let (sums, choice) = run(py, call, |runtime| {
-        let basis = frame.basis()?;
-        let events = Events::along(values, &sample, variances, &basis.layout.units, runtime)?;
-        let choice = fit::choose(&events, &basis, settings, runtime)?;
-        Ok((events.tally(&choice.shape), choice))
-    })?;
-    choice_record(py, choice, &sums, frame.1.interest.len())
-}
+    fn absorb(&mut self, py: Python<'_>, sums: &PyPassSums, call: &Call<'_>) -> PyResult<()> {
+        run(py, call, |runtime| self.0.absorb(&sums.0, runtime))
+    }
 
-fn matrices<'py>(py: Python<'py>, sums: &[BinSums]) -> PyResult<Bound<'py, PyAny>> {
-    sums.iter()
-        .map(|sums| &sums.0)
-        .collect::<Vec<_>>()
-        .into_pyobject(py)
-}
-
-/// A chunk's bin sums under each of some rules.
-#[pyfunction]
-fn tally<'py>(
-    py: Python<'py>,
-    sample: SampleArgument<'py>,
-    frame: Frame,
-    shapes: Vec<Shape>,
-    call: &Call<'py>,
-) -> PyResult<Bound<'py, PyAny>> {
-    let sample = sample.view()?;
-    let sums: Vec<BinSums> = run(py, call, |runtime| {
-        let units = frame.basis()?.layout.units;
-        shapes
-            .iter()
-            .map(|shape| shape.tally(&sample, &units, runtime))
-            .collect()
-    })?;
-    matrices(py, &sums)
-}
-
-/// Whether some sums meet the floors and see the nuisances; then, for each parameter of interest,
-/// their value and their expected loss to noise in the regression.
-#[pyfunction]
-fn judge(
-    frame: Frame,
-    limits: Limits,
-    epsilon: f64,
-    sums: Matrix,
-) -> Result<(bool, bool, f64, f64)> {
-    let (basis, sums) = (&frame.basis()?, BinSums(sums));
-    let goal = Goal {
-        basis,
-        limits,
-        epsilon,
-    };
-    let Some(binned) = goal.binned(&sums) else {
-        return Ok((false, false, f64::NEG_INFINITY, 0.0));
-    };
-    let noise = SamplingNoise::of(basis, &sums, &binned);
-    let value = goal.value_of(&binned.factor) / goal.interests() as f64;
-    Ok((
-        limits.admit_all(&sums),
-        noise.is_resolved(),
-        value,
-        noise.loss.min(1e6).ln_1p(),
-    ))
-}
-
-#[pyfunction]
-fn turn_grid(frame: Frame, grid: Shape, sums: Matrix) -> Result<Option<(f64, Shape)>> {
-    let goal = Goal {
-        basis: &frame.basis()?,
-        limits: Limits::default(),
-        epsilon: 0.0,
-    };
-    Ok(fit::turn_grid(&grid, &BinSums(sums), &goal))
-}
-
-#[pyfunction]
-fn refine<'py>(
-    py: Python<'py>,
-    drawn: SampleArgument<'py>,
-    inflation: PyReadonlyArray1<'py, f64>,
-    frame: Frame,
-    aim: (Limits, f64, f64),
-    current: (Shape, Matrix),
-    call: &Call<'py>,
-) -> PyResult<Vec<Shape>> {
-    let ((limits, epsilon, step), (shape, sums)) = (aim, current);
-    let (drawn, inflation) = (drawn.view()?, inflation.as_slice()?);
-    run(py, call, |runtime| {
-        let basis = &frame.basis()?;
-        let events = Events::new(&drawn, inflation, &basis.layout.units, runtime)?;
-        fit::refine(
-            &events,
-            &shape,
-            &BinSums(sums),
-            &Goal {
-                basis,
-                limits,
-                epsilon,
-            },
-            step,
-            runtime,
-        )
-    })
-}
-
-#[pyfunction]
-fn cut_grid<'py>(
-    py: Python<'py>,
-    frame: Frame,
-    limits: Limits,
-    settings: Settings,
-    grid: Shape,
-    small: Matrix,
-    call: &Call<'py>,
-) -> PyResult<(Shape, Bound<'py, PyAny>)> {
-    let (shape, sums) = run(py, call, |runtime| {
-        let goal = Goal {
-            basis: &frame.basis()?,
-            limits,
-            epsilon: 0.0,
+    /// The rule or the edges, and how they were chosen.
+    fn choice<'py>(&self, py: Python<'py>) -> PyResult<Record<'py>> {
+        let fitted = self.0.fitted();
+        let candidates = fitted.entries.iter().map(|entry| {
+            Ok(record! { py;
+                "method" => &entry.method,
+                "train_retention" => entry.train_retention,
+                "held_out_retention" => entry.held_out_retention,
+                "nuisance_to_noise" => entry.nuisance_to_noise,
+            })
+        });
+        let choice = record! { py;
+            "method" => &fitted.method,
+            "candidates" => candidates.collect::<PyResult<Vec<_>>>()?,
+            "hardening_gap" => fitted.hardening_gap,
+            "copies" => fitted.copies,
         };
-        fit::cut_grid(&grid, &BinSums(small), &goal, &settings, runtime)
-    })?;
-    Ok((shape, (&sums.0).into_pyobject(py)?.into_any()))
-}
-
-/// The rule with its bins in rising order, and the sums in that order.
-#[pyfunction]
-fn finish<'py>(py: Python<'py>, frame: Frame, shape: Shape, sums: Matrix) -> PyResult<Record<'py>> {
-    let (basis, sums) = (&frame.basis()?, BinSums(sums));
-    let order = match shape {
-        Shape::Cells(_) => Goal {
-            basis,
-            limits: Limits::default(),
-            epsilon: 0.0,
+        match fitted.measurement.binning() {
+            Binning::Rule(rule) => choice.set_item("rule", rule_record(py, rule)?)?,
+            Binning::Edges(edges) => choice.set_item("edges", PyArray1::from_slice(py, edges))?,
+            Binning::Labels => {}
         }
-        .order(&sums),
-        Shape::Intervals { .. } => (0..sums.bins()).collect(),
-    };
-    Ok(record! { py;
-        "rule" => rule_record(py, &shape.reordered(&order).rule(&basis.layout.units))?,
-        "sums" => &Matrix::from_rows(sums.0.width(), order.iter().map(|&bin| &sums.0[bin])),
-    })
+        Ok(choice)
+    }
+
+    /// The report on the rows of the fit.
+    fn report<'py>(&self, py: Python<'py>, call: &Call<'py>) -> PyResult<Record<'py>> {
+        report_record(
+            py,
+            &run(py, call, |_| self.0.fitted().measurement.report(None))?,
+        )
+    }
+
+    /// The report to expect on new rows, given any further `loss` of log retention and its variance.
+    #[pyo3(signature = (call, loss = 0.0, variance = 0.0))]
+    fn held_out_report<'py>(
+        &self,
+        py: Python<'py>,
+        call: &Call<'py>,
+        loss: f64,
+        variance: f64,
+    ) -> PyResult<Record<'py>> {
+        let fitted = self.0.fitted();
+        let optimism = Optimism {
+            loss: fitted.optimism.loss + loss,
+            variance: fitted.optimism.variance + variance,
+        };
+        report_record(
+            py,
+            &run(py, call, |_| fitted.measurement.report(Some(optimism)))?,
+        )
+    }
 }
 
-#[derive(FromPyObject)]
-enum Bins<'py> {
-    Labels(PyReadonlyArray1<'py, i64>),
-    Rule(Rule),
-}
+/// From a `scorequant.binning.settings.Settings`.
+impl<'py> FromPyObject<'_, 'py> for Settings {
+    type Error = PyErr;
 
-/// A chunk's bin sums and, given those of the whole table, its rows' influence on the report.
-#[pyfunction]
-fn measure<'py>(
-    py: Python<'py>,
-    sample: SampleArgument<'py>,
-    frame: Frame,
-    bins: Bins<'py>,
-    count: usize,
-    whole: Option<Matrix>,
-    call: &Call<'py>,
-) -> PyResult<Bound<'py, PyAny>> {
-    let sample = sample.view()?;
-    let bins = match &bins {
-        Bins::Labels(labels) => Ok(labels.as_slice()?),
-        Bins::Rule(rule) => Err(rule),
-    };
-    let parts = run(py, call, |runtime| {
-        let basis = frame.basis()?;
-        let labels = bins.map_or_else(
-            |rule| rule.labels(&sample.scores, runtime),
-            |labels| narrow_labels(labels, count),
-        )?;
-        let mut parts = vec![BinSums::of(
-            &sample,
-            &basis.layout.units,
-            &labels,
-            count,
-            runtime,
-        )?];
-        if let Some(whole) = whole {
-            parts.push(BinSums(
-                Binned::new(&basis, &BinSums(whole))?
-                    .influence(&basis, &sample, &labels, runtime)?,
-            ));
-        }
-        Ok(parts)
-    })?;
-    matrices(py, &parts)
-}
-
-/// The report of a table's sums, with a share of their profiled information.
-#[pyfunction]
-fn assemble(
-    py: Python<'_>,
-    frame: Frame,
-    sums: Matrix,
-    marked: bool,
-    influence: Matrix,
-    share: f64,
-) -> PyResult<Record<'_>> {
-    let report = py.detach(|| -> Result<_> {
-        let (basis, sums) = (frame.basis()?, BinSums(sums));
-        let binned = Binned::new(&basis, &sums)?.discounted(&basis, share);
-        Ok(Report::new(&basis, &sums, marked, &binned, &influence))
-    })?;
-    report_record(py, &report)
+    fn extract(settings: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let (floors, soft) = (settings.getattr("floors")?, settings.getattr("soft")?);
+        let annealing = || -> PyResult<_> {
+            let first: f64 = soft.getattr("temperature")?.extract()?;
+            Ok(Annealing {
+                first,
+                last: first * soft.getattr("temperature_end_ratio")?.extract::<f64>()?,
+                max_steps: soft.getattr("max_iter")?.extract()?,
+            })
+        };
+        Ok(Self {
+            bins: settings.getattr("n_bins")?.extract()?,
+            floors: Floors {
+                rows: floors.getattr("rows")?.extract()?,
+                total: floors.getattr("total")?.extract()?,
+                background: floors.getattr("background")?.extract()?,
+                effective_rows: floors.getattr("effective_rows")?.extract()?,
+            },
+            seed: settings.getattr("seed")?.extract()?,
+            starts: settings.getattr("starts")?.extract()?,
+            max_scans: settings.getattr("max_scans")?.extract()?,
+            soft: (!soft.is_none()).then(annealing).transpose()?,
+            along: settings.getattr("along")?.extract()?,
+            sampled: settings.getattr("sampled")?.extract()?,
+            in_memory: settings.getattr("in_memory")?.extract()?,
+        })
+    }
 }
 
 /// The tilted ceiling on retention, for one parameter of interest and each number of bins.
@@ -388,20 +189,7 @@ fn ceilings(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(totals, module)?)?;
-    module.add_function(wrap_pyfunction!(merge_totals, module)?)?;
-    module.add("MASS", crate::sums::term::MASS)?;
-    module.add_function(wrap_pyfunction!(check_frame, module)?)?;
-    module.add_function(wrap_pyfunction!(draw, module)?)?;
-    module.add_function(wrap_pyfunction!(choose, module)?)?;
-    module.add_function(wrap_pyfunction!(choose_edges, module)?)?;
-    module.add_function(wrap_pyfunction!(tally, module)?)?;
-    module.add_function(wrap_pyfunction!(judge, module)?)?;
-    module.add_function(wrap_pyfunction!(refine, module)?)?;
-    module.add_function(wrap_pyfunction!(cut_grid, module)?)?;
-    module.add_function(wrap_pyfunction!(turn_grid, module)?)?;
-    module.add_function(wrap_pyfunction!(finish, module)?)?;
-    module.add_function(wrap_pyfunction!(measure, module)?)?;
-    module.add_function(wrap_pyfunction!(assemble, module)?)?;
+    module.add_class::<PyMeasurement>()?;
+    module.add_class::<PyRuleFit>()?;
     module.add_function(wrap_pyfunction!(ceilings, module)?)
 }

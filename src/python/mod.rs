@@ -6,8 +6,8 @@ mod convert;
 mod exact;
 mod features;
 mod fit;
-mod fit_state;
 mod partition;
+mod passes;
 mod rebin;
 mod report;
 mod workspace;
@@ -103,6 +103,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(simd_levels, module)?)?;
     features::register(module)?;
     fit::register(module)?;
+    passes::register(module)?;
     partition::register(module)?;
     rebin::register(module)?;
     report::register(module)?;

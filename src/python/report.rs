@@ -1,13 +1,11 @@
 //! Reports and predictions.
 
-use numpy::{PyArray1, PyReadonlyArray1};
+use numpy::PyArray1;
 use pyo3::prelude::*;
 
-use super::convert::{ArrayArgument, Record, SampleArgument, narrow_labels, record, with_labels};
-use super::run;
+use super::convert::{ArrayArgument, Record, record, with_labels};
 use crate::report::{Information, Report};
 use crate::rule::Rule;
-use crate::table::{Basis, Model};
 
 fn information_record<'py>(py: Python<'py>, information: &Information) -> PyResult<Record<'py>> {
     Ok(record! { py;
@@ -21,7 +19,7 @@ fn information_record<'py>(py: Python<'py>, information: &Information) -> PyResu
     })
 }
 
-/// What `scorequant.reports.build_report` reads.
+/// What `scorequant.report.information.build_report` reads.
 pub fn report_record<'py>(py: Python<'py>, report: &Report) -> PyResult<Record<'py>> {
     Ok(record! { py;
         "counts" => PyArray1::from_iter(py, report.counts.iter().map(|&count| count as i64)),
@@ -32,35 +30,11 @@ pub fn report_record<'py>(py: Python<'py>, report: &Report) -> PyResult<Record<'
         "binned" => information_record(py, &report.binned)?,
         "unbinned" => information_record(py, &report.unbinned)?,
         "retention" => report.retention,
-        "log_errors" => PyArray1::from_slice(py, &report.log_errors),
+        "log_intervals" => &report.log_intervals,
         "relative_root" => &report.relative_root,
         "nuisance_to_noise" => report.nuisance_to_noise,
         "redundant" => &report.redundant,
     })
-}
-
-#[pyfunction]
-fn report<'py>(
-    py: Python<'py>,
-    sample: SampleArgument<'py>,
-    model: Model,
-    labels: PyReadonlyArray1<'py, i64>,
-    bins: usize,
-    call: &Bound<'py, PyAny>,
-) -> PyResult<Record<'py>> {
-    let (sample, labels) = (sample.view()?, labels.as_slice()?);
-    let report = run(py, call, |runtime| {
-        let basis = Basis::of(&sample, &model, runtime)?;
-        runtime.report(0.5);
-        Report::of(
-            &sample,
-            &basis,
-            &narrow_labels(labels, bins)?,
-            bins,
-            runtime,
-        )
-    })?;
-    report_record(py, &report)
 }
 
 #[pyfunction]
@@ -77,6 +51,5 @@ fn predict<'py>(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("RESOLVED_NUISANCES", crate::report::RESOLVED_NUISANCES)?;
-    module.add_function(wrap_pyfunction!(report, module)?)?;
     module.add_function(wrap_pyfunction!(predict, module)?)
 }

@@ -1,8 +1,10 @@
 //! The information report for any labels, in the caller's columns and units.
 
+mod influence;
 mod noise;
 
-pub use noise::{RESOLVED_NUISANCES, SamplingNoise};
+pub use influence::Influence;
+pub use noise::{Optimism, RESOLVED_NUISANCES, SamplingNoise};
 
 use crate::error::Result;
 use crate::kernels::Label;
@@ -12,6 +14,8 @@ use crate::objective::Binned;
 use crate::runtime::Runtime;
 use crate::sums::{BinSums, term};
 use crate::table::{Basis, Layout, Sample};
+
+const NORMAL_95: f64 = 1.959963984540054;
 
 /// One information matrix and what follows from it.
 #[derive(Clone, Debug)]
@@ -101,8 +105,8 @@ pub struct Report {
     pub binned: Information,
     pub unbinned: Information,
     pub retention: f64,
-    /// Standard errors of the log of the retention and then of each sigma.
-    pub log_errors: Vec<f64>,
+    /// How far the interval of the retention, and then of each sigma, reaches down and up in logs.
+    pub log_intervals: Vec<[f64; 2]>,
     /// Its squared singular values are the retentions by direction.
     pub relative_root: Matrix,
     pub nuisance_to_noise: f64,
@@ -120,24 +124,29 @@ impl Report {
     ) -> Result<Self> {
         let sums = BinSums::of(sample, &basis.layout.units, labels, bins, runtime)?;
         let binned = Binned::new(basis, &sums)?;
-        let influence = binned.influence(basis, sample, labels, runtime)?;
+        let influence = Influence::of(&binned, basis, sample, labels, runtime)?;
         Ok(Self::new(
             basis,
             &sums,
             sample.background.is_some(),
-            &binned,
+            binned,
             &influence,
+            None,
         ))
     }
 
-    /// `marked` says whether the rows came with a background mask.
+    /// `marked` says whether the rows came with a background mask. With the `optimism` of a fit
+    /// to them, the profiled information is that to expect of new rows.
     pub fn new(
         basis: &Basis,
         sums: &BinSums,
         marked: bool,
-        binned: &Binned,
-        influence: &Matrix,
+        binned: Binned,
+        influence: &Influence,
+        optimism: Option<Optimism>,
     ) -> Self {
+        let optimism = optimism.unwrap_or_default();
+        let binned = &binned.discounted(basis, (-optimism.loss).exp());
         let Basis {
             layout, unbinned, ..
         } = basis;
@@ -178,11 +187,7 @@ impl Report {
             binned: Information::new(layout, &binned.factor, &binned.sizes),
             unbinned: Information::new(layout, unbinned, &basis.sizes),
             retention: binned.retention(basis),
-            log_errors: influence[0]
-                .iter()
-                .zip(&influence[1])
-                .map(|(sum, squares)| (squares - sum * sum / rows).max(0.0).sqrt())
-                .collect(),
+            log_intervals: influence.intervals(rows, optimism),
             relative_root: Matrix::from_fn(interest, interest, |row, column| {
                 relative[first + row][first + column]
             }),

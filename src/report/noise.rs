@@ -21,15 +21,17 @@ pub struct SamplingNoise {
 }
 
 impl SamplingNoise {
+    pub const BLIND: Self = Self {
+        ratio: 0.0,
+        loss: f64::INFINITY,
+    };
+
     pub fn of(basis: &Basis, sums: &BinSums, binned: &Binned) -> Self {
         let (unbinned, factor) = (&basis.unbinned, &binned.factor);
         let nuisances =
             || (0..basis.layout.first_interest).filter(|&axis| unbinned.pivot(axis) > 0.0);
         if nuisances().any(|axis| factor.pivot(axis) == 0.0) {
-            return Self {
-                ratio: 0.0,
-                loss: f64::INFINITY,
-            };
+            return Self::BLIND;
         }
         // A bin's slope has a variance of about `Σ w²` times the scores' covariance.
         let mass: f64 = sums.column(MASS).sum();
@@ -74,7 +76,44 @@ impl SamplingNoise {
         }
     }
 
+    /// The loss in nats.
+    pub fn log_loss(&self) -> f64 {
+        self.loss.min(10.0).ln_1p()
+    }
+
     pub fn is_resolved(&self) -> bool {
         self.ratio >= RESOLVED_NUISANCES
+    }
+}
+
+/// By how much a fit flatters the log retention on its own rows, and how well that is known.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Optimism {
+    pub loss: f64,
+    pub variance: f64,
+}
+
+impl Optimism {
+    pub fn of_folds(gaps: &[f64], noise: SamplingNoise) -> Self {
+        let folds = gaps.len() as f64;
+        if folds < 2.0 {
+            return Self {
+                loss: 0.0,
+                variance: 100.0,
+            };
+        }
+        let loss = (gaps.iter().sum::<f64>() / folds * (1.0 - 1.0 / folds)).max(0.0);
+        Self {
+            loss,
+            variance: 2.0 * noise.log_loss().powi(2),
+        }
+    }
+
+    /// For a table with this share of the sampling variance.
+    pub fn scaled(self, share: f64) -> Self {
+        Self {
+            loss: share * self.loss,
+            variance: share * share * self.variance,
+        }
     }
 }

@@ -3,6 +3,7 @@
 pub mod ceiling;
 pub mod cuts;
 pub mod edges;
+pub mod events;
 pub mod exchange;
 pub mod intervals;
 pub mod slices;

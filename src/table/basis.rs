@@ -8,7 +8,7 @@ use crate::require;
 use crate::runtime::Runtime;
 
 /// A criterion resolved against a table's columns. Under D every column is of interest.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Model {
     pub interest: Vec<usize>,
     pub nuisance: Vec<usize>,
@@ -39,7 +39,7 @@ impl Model {
 }
 
 /// Parameters are ordered: the free normalisation of `fixed_total`, nuisances, then interest.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Layout {
     pub units: Units,
     /// Each parameter's column; the normalisation has none.
@@ -96,7 +96,7 @@ impl Layout {
 }
 
 /// The unbinned information `P + Σ w s sᵀ`, factored.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Basis {
     pub model: Model,
     pub layout: Layout,

@@ -112,7 +112,7 @@ fn repeats(scores: &Array, runtime: &Runtime) -> Result<Vec<Vec<(u32, u32)>>> {
     })
 }
 
-fn row_hashes(scores: &Array, rows: std::ops::Range<usize>) -> Vec<u64> {
+pub fn row_hashes(scores: &Array, rows: std::ops::Range<usize>) -> Vec<u64> {
     let mut block = Column::zeros(scores.shape().1);
     let mut hashes = Vec::with_capacity(rows.len() + BLOCK);
     for rows in pieces(rows.clone(), BLOCK) {

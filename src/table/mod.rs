@@ -9,7 +9,7 @@ mod sample;
 mod totals;
 
 pub use basis::{Basis, Layout, Model};
-pub use distinct::fingerprint;
+pub use distinct::{fingerprint, row_hashes};
 pub use draw::{Draw, subsample, uniform};
 pub use moments::{Extent, Moments, Units};
 pub use rows::Rows;

@@ -10,7 +10,7 @@ use crate::require;
 use crate::runtime::{Runtime, pieces};
 
 /// How large the rows that carry weight are, and where they lie.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Extent {
     pub largest: Vec<f64>,
     pub centre: Vec<f64>,
@@ -104,7 +104,7 @@ impl Extent {
 }
 
 /// Working units: `x = s·scale − centre` and `w·weight_scale`. The scales are powers of two.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Units {
     pub scales: Vec<f64>,
     pub centre: Vec<f64>,
@@ -167,7 +167,7 @@ impl Units {
 }
 
 /// Triangular roots of `Σ |w| [1, x]ᵀ[1, x]`, over all rows and over those of negative weight.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Moments {
     pub root: Matrix,
     pub negative_root: Matrix,

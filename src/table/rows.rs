@@ -105,6 +105,10 @@ impl Rows {
         self.block_of(row)[self.dimension][row % BLOCK]
     }
 
+    pub fn entry_mut(&mut self, row: usize, axis: usize) -> &mut f64 {
+        &mut self.columns[row / BLOCK * (self.dimension + 1) + axis][row % BLOCK]
+    }
+
     /// Copies a row into `point` and returns its weight.
     #[inline(always)]
     pub fn read(&self, row: usize, point: &mut [f64]) -> f64 {

@@ -75,6 +75,10 @@ pub struct Sample<'a> {
     pub weights: Option<&'a [f64]>,
     pub derivatives: Option<Array<'a>>,
     pub background: Option<&'a [bool]>,
+    /// Rows with the same key are not independent.
+    pub groups: Option<&'a [u64]>,
+    /// Each row's `Σ w²`, where rows are the bins of a histogram.
+    pub variances: Option<&'a [f64]>,
 }
 
 impl<'a> Sample<'a> {
@@ -84,6 +88,27 @@ impl<'a> Sample<'a> {
             weights,
             derivatives: None,
             background: None,
+            groups: None,
+            variances: None,
+        }
+    }
+
+    /// The same sample for a shorter time, so that it can be joined with other parts.
+    pub fn reborrow<'b>(self) -> Sample<'b>
+    where
+        'a: 'b,
+    {
+        let shorter = |array: Array<'a>| match array {
+            Array::Double(view) => Array::Double(view.reborrow()),
+            Array::Single(view) => Array::Single(view.reborrow()),
+        };
+        Sample {
+            scores: shorter(self.scores),
+            derivatives: self.derivatives.map(shorter),
+            weights: self.weights,
+            background: self.background,
+            groups: self.groups,
+            variances: self.variances,
         }
     }
 

@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::linalg::Matrix;
 use crate::runtime::Runtime;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Totals {
     pub rows: usize,
     pub extent: Extent,

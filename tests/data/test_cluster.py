@@ -8,9 +8,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client, LocalCluster
 
 import scorequant as sq
-from distributed import Client, LocalCluster
 from oracles import MIXING
 
 SCORES = np.random.default_rng(0).standard_t(8, size=(200_000, 3)) @ MIXING

@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core
 from .._base.arguments import Floats, Labels, read_n_bins, read_vector
 from .._base.display import Result, Summary
 from .._base.errors import ScoreQuantError
 from .._base.threads import Call
-from ..data.criteria import Criterion, resolve
+from ..data.criteria import Criterion
 from ..data.histograms import edges_of, read_edges
+from ..data.parts import Chunk
 from ..data.sample import ScoreSample, read_sample
-from ..data.table import Frame
-from ..report.information import InformationReport
-from .engine import assemble, cross_validated
-from .rules import fit_problems, held_out_facts
+from ..data.table import MemoryTable
+from ..report.information import InformationReport, build_report
+from .rules import Fitter, fit_problems, held_out_facts
 from .settings import Floors, Settings, read_settings
 
 
@@ -34,7 +33,7 @@ class EdgesResult(Result):
         The same with both ends, for `np.histogram` or a variable axis.
     labels
         The bin of each row of the data.
-    train_report, validation_report
+    train_report, validation_report, copies
         As for `QuantizerResult`. A histogram has no rows to hold out, so its
         ``validation_report`` is ``None``.
     """
@@ -44,6 +43,17 @@ class EdgesResult(Result):
     labels: Labels
     train_report: InformationReport
     validation_report: InformationReport | None
+    copies: bool = False
+
+    @property
+    def retention(self) -> float:
+        """The share of the information that these bins can be expected to keep."""
+        return (self.validation_report or self.train_report).retention
+
+    @property
+    def sigma(self) -> Floats:
+        """The uncertainty to expect of each parameter of interest."""
+        return (self.validation_report or self.train_report).sigma
 
     def predict(self, values: Any) -> Labels:
         """Return the bin of each new value."""
@@ -53,7 +63,9 @@ class EdgesResult(Result):
         report = self.validation_report or self.train_report
         how = "cross-validated" if self.validation_report else "on this histogram"
         facts = [("edges", self.edges), *held_out_facts(report, how)]
-        return Summary(f"{len(self.edges) + 1} bins of one variable", facts, fit_problems(report))
+        return Summary(
+            f"{len(self.edges) + 1} bins of one variable", facts, fit_problems(report, self.copies)
+        )
 
     def table(self) -> Mapping[str, Any]:
         table = dict(self.train_report.table())
@@ -110,6 +122,7 @@ def fit_edges(
     criterion: Criterion | None = None,
     floors: Floors | None = None,
     variances: Any = None,
+    seed: int | None = None,
     n_threads: int | None = None,
     progress: bool | None = None,
 ) -> EdgesResult:
@@ -128,44 +141,46 @@ def fit_edges(
     variances
         For a histogram with one row for each fine bin: their sums of squared weights. Without
         them its yields count as exact.
-    n_bins, weights, criterion, floors, n_threads, progress
+    n_bins, weights, criterion, floors, seed, n_threads, progress
         As for `fit_quantizer`.
     """
     sample = read_sample(data, weights, values=values, variances=variances)
-    model = resolve(criterion, sample.names, sample.scores.shape[1])
-    settings = read_settings(read_n_bins(n_bins), floors, None, sample.background is not None)
     order, axis = _read_axis(values, sample)
-    if axis is not None:
-        variances = _read_variances(variances, sample, settings, model.mc_uncertainty)
-        # Fine bins are not events, so no default limits how few of them a bin joins.
-        settings = replace(
-            settings, floors=replace(settings.floors, rows=settings.floors.rows or 0)
-        )
-    elif variances is not None:
-        raise ScoreQuantError("variances is for a histogram; pass its edges as values, or drop it")
-
     with Call("fit_edges", n_threads, progress) as call:
-        frame = Frame(_core.totals(sample, call), model)
-        choice = _core.choose_edges(sample, order, variances, frame, settings, call)
-        sums, cuts = choice["sums"], choice["shape"][2]
-        # The core puts a value on a cut below it, and `np.digitize` above.
-        edges = np.where(np.isin(cuts, order), np.nextafter(cuts, np.inf), cuts)
-        labels = np.digitize(order, edges)
-        _, influence = _core.measure(sample, frame, labels, settings.n_bins, sums, call)
+        table = MemoryTable(Chunk(sample, values=order), call)
+        settings = replace(
+            read_settings(read_n_bins(n_bins), floors, None, seed, table), along=True
+        )
+        fitter = Fitter(table, criterion, None)
+        if axis is not None:
+            variances = _read_variances(variances, sample, settings, fitter.model.mc_uncertainty)
+            table.chunk = table.chunk._replace(variances=variances)
+            # Fine bins are not events, so no default limits how few of them a bin joins.
+            floors = replace(settings.floors, rows=settings.floors.rows or 0)
+            settings = replace(settings, floors=floors, sampled=False)
+        elif variances is not None:
+            raise ScoreQuantError(
+                "variances is for a histogram; pass its edges as values, or drop it"
+            )
+        fit = fitter.run(settings)
+        train, held_out = fit.report(call), None if axis is not None else fit.held_out_report(call)
 
-    held_out = None
+    # The core puts a value on a cut below it, and `np.digitize` above.
+    cuts = fit.choice()["edges"]
+    edges = np.where(np.isin(cuts, order[np.isin(order, cuts)]), np.nextafter(cuts, np.inf), cuts)
+    labels = np.digitize(order, edges)
     if axis is None:
-        choice["rows"] = len(sample)
-        held_out = cross_validated(frame, settings.marked, sums, influence, choice)
         ends = order.min(), np.nextafter(order.max(), np.inf)
     else:
         edges, ends = axis[np.ceil(edges).astype(int)], (axis[0], axis[-1])
-        # Resampling whole fine bins would mean nothing.
-        influence *= sample._fine_bins is not None
+        if sample._fine_bins is None:
+            # Resampling whole fine bins would mean nothing.
+            train["log_intervals"] = np.zeros_like(train["log_intervals"])
     return EdgesResult(
         edges=edges,
         bin_edges=np.concatenate([ends[:1], edges, ends[1:]]),
         labels=labels,
-        train_report=assemble(frame, settings.marked, sums, influence),
-        validation_report=held_out,
+        train_report=build_report(train, fitter.model),
+        validation_report=None if held_out is None else build_report(held_out, fitter.model),
+        copies=fit.choice()["copies"],
     )

@@ -1,7 +1,7 @@
 """The best labels for the rows at hand."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .. import _core
@@ -23,7 +23,7 @@ class DExchangeConfig:
     Parameters
     ----------
     seed
-        The same seed gives the same labels, on any number of threads.
+        What the call's ``seed`` is, if it gives none.
     initializer_restarts
         Seeded starts within each search. They run on a small summary of a large table.
     solver_restarts
@@ -49,6 +49,15 @@ class DExchangeConfig:
 
 
 _DEFAULT_CONFIG = DExchangeConfig()
+
+
+def seeded(config: DExchangeConfig, seed: int | None) -> DExchangeConfig:
+    """Return the config with a call's ``seed``."""
+    if seed is None:
+        return config
+    if config.seed not in (0, seed):
+        raise ScoreQuantError("seed is given twice, here and in config; drop the one in config")
+    return replace(config, seed=seed)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -216,6 +225,7 @@ def optimize_partition(
     criterion: Criterion | None = None,
     config: DExchangeConfig | None = None,
     initial_labels: Any = None,
+    seed: int | None = None,
     n_threads: int | None = None,
     progress: bool | None = None,
 ) -> PartitionResult:
@@ -240,6 +250,8 @@ def optimize_partition(
     initial_labels
         Where the first restart descends from, in place of its search. Identical rows take the
         label of the first of them.
+    seed
+        0 by default. The same seed gives the same labels, on any number of threads.
     n_threads, progress
         As for `information_report`.
     """
@@ -249,6 +261,7 @@ def optimize_partition(
         raise ScoreQuantError(
             f"config must be a DExchangeConfig, not {config!r}; fit_quantizer takes the others"
         )
+    config = seeded(config, seed)
     sample = read_sample(data, weights, initial_labels=initial_labels)
     model = resolve(criterion, sample.names, sample.scores.shape[1])
     require_plain(sample, model.mc_uncertainty, "optimize_partition")

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,14 +9,14 @@ import numpy as np
 from .. import _core
 from .._base.arguments import Floats, Labels, read_n_bins
 from .._base.display import Result, Summary, show
-from .._base.errors import ScoreQuantError
 from .._base.threads import Call
 from ..data.criteria import Criterion, resolve
-from ..data.table import Frame, Table, measure, read_table
-from ..report.information import InformationReport
+from ..data.table import Table, read_table
+from ..report.information import InformationReport, build_report
+from ..report.passes import completed, survey
 from ..rule.quantizer import Quantizer
-from .engine import Fitter, assemble, cross_validated, report_on
 from .settings import Config, Floors, Settings, read_settings
+from .validation import Validation
 
 
 class Candidate(NamedTuple):
@@ -40,9 +39,14 @@ def held_out_facts(report: InformationReport, how: str) -> list[tuple[str, objec
     return facts
 
 
-def fit_problems(report: InformationReport) -> list[str]:
-    """A report's problems, less the advice to use the call that made it."""
-    problems = [text for text in report.summary().problems if "fit_quantizer" not in text]
+def fit_problems(report: InformationReport, copies: bool) -> list[str]:
+    """What is wrong with a fit's figures, each with its remedy."""
+    problems = report.problems()
+    if copies:
+        problems.append(
+            "Rows with equal scores look like copies of one event, and were counted so. If they "
+            "are independent, say which rows belong together with ScoreSample(groups=)."
+        )
     if len(cancelled := np.flatnonzero((report.yields == 0) & (report.counts > 0))):
         problems.append(
             f"Bins {cancelled.tolist()} have no positive yield in the validation sample, so they "
@@ -72,6 +76,8 @@ class QuantizerResult(Result):
         The report on the rows that the rule was fitted to, which flatters it.
     cross_validated
         Whether ``validation_report`` comes from cross-validation.
+    copies
+        Whether rows with equal scores were counted as copies of one event.
     method, candidates
         The kind of rule that won, and all that were tried.
     hardening_gap
@@ -82,6 +88,7 @@ class QuantizerResult(Result):
     validation_report: InformationReport
     train_report: InformationReport
     cross_validated: bool
+    copies: bool
     method: str
     candidates: tuple[Candidate, ...]
     hardening_gap: float | None
@@ -120,57 +127,50 @@ class QuantizerResult(Result):
         if self.hardening_gap is not None:
             facts.append(("hardening gap", self.hardening_gap))
         title = f"A rule with {self.n_bins} bins, from {self.train_report.counts.sum():,} rows"
-        return Summary(title, facts, fit_problems(self.validation_report))
+        return Summary(title, facts, fit_problems(self.validation_report, self.copies))
 
     def table(self) -> Mapping[str, Any]:
         return self.train_report.table()
 
 
-def read_validation(validation: Any, fitter: Fitter) -> tuple[Table, Frame] | None:
-    """Return the validation sample with the columns of the fit, in their order."""
-    if validation is None:
-        return None
-    names, n_columns = fitter.table.names, fitter.table.n_columns
-    try:
-        table = read_table(validation, None, fitter.call, names)
-        if table.n_columns != n_columns:
-            raise ScoreQuantError(f"it has {table.n_columns} columns, and data has {n_columns}")
-        frame = Frame(table.totals(), fitter.frame.model)
-        _core.check_frame(frame)
-        return table, frame
-    except ScoreQuantError as error:
-        raise ScoreQuantError(f"in validation: {error}") from None
+class Fitter:
+    """Fits rules to one table. Fits with different numbers of bins share the first two passes."""
 
+    def __init__(self, table: Table, criterion: Criterion | None, validation: Any) -> None:
+        self.table = table
+        self.model = resolve(criterion, table.names, table.n_columns)
+        self._frame = survey(table, self.model)
+        self._validation = (
+            None if validation is None else Validation(validation, table, self._frame, self.model)
+        )
+        self._last: _core.RuleFit | None = None
 
-def _validate(table: Table, frame: Frame, rule: Quantizer) -> InformationReport:
-    """The report of other rows. A bin that their negative weights empty counts for nothing."""
-    (sums,) = table.add_up(partial(measure, frame, rule, rule.n_bins, None))
-    sums[sums[:, _core.MASS] <= 0, _core.MASS :] = 0
-    _, influence = report_on(table, frame, rule, rule.n_bins, sums)
-    return assemble(frame, table.marked, sums, influence)
+    def run(self, settings: Settings) -> _core.RuleFit:
+        """Choose bins, and measure them on all rows."""
+        fit = _core.RuleFit(self._frame, settings, self._last, self.table.call)
+        self._last = completed(fit, self.table)
+        return fit
 
-
-def fit_rule(
-    fitter: Fitter, settings: Settings, validation: tuple[Table, Frame] | None
-) -> QuantizerResult:
-    """Fit one rule, and measure it on all rows and on held-out ones."""
-    table, frame = fitter.table, fitter.frame
-    rule, sums, choice = fitter.fit(settings)
-    measured = report_on(table, frame, rule, settings.n_bins, sums)
-    if validation is None:
-        held_out = cross_validated(frame, table.marked, *measured, choice)
-    else:
-        held_out = _validate(*validation, rule)
-    return QuantizerResult(
-        quantizer=rule,
-        validation_report=held_out,
-        train_report=assemble(frame, table.marked, *measured),
-        cross_validated=validation is None,
-        method=choice["method"],
-        candidates=tuple(map(Candidate._make, choice["candidates"])),
-        hardening_gap=choice["hardening_gap"],
-        floors=settings.floors,
-    )
+    def fit_rule(self, settings: Settings) -> QuantizerResult:
+        """Fit one rule, and report it on all rows and on held-out ones."""
+        fit, call = self.run(settings), self.table.call
+        choice = fit.choice()
+        rule = Quantizer(**choice["rule"], names=self.table.names)
+        if self._validation is None:
+            held_out = build_report(fit.held_out_report(call), self.model)
+        else:
+            held_out = self._validation.report(rule)
+        return QuantizerResult(
+            quantizer=rule,
+            validation_report=held_out,
+            train_report=build_report(fit.report(call), self.model),
+            cross_validated=self._validation is None,
+            copies=choice["copies"],
+            method=choice["method"],
+            candidates=tuple(Candidate(**candidate) for candidate in choice["candidates"]),
+            hardening_gap=choice["hardening_gap"],
+            floors=settings.floors,
+        )
 
 
 def fit_quantizer(
@@ -182,6 +182,7 @@ def fit_quantizer(
     config: Config | None = None,
     floors: Floors | None = None,
     validation: Any = None,
+    seed: int | None = None,
     n_threads: int | None = None,
     progress: bool | None = None,
 ) -> QuantizerResult:
@@ -203,12 +204,15 @@ def fit_quantizer(
         `DOptimality` (the default) or `ProfiledDOptimality`.
     config
         `SoftVoronoiConfig` asks for a soft fit. A `DExchangeConfig` gives the default fit its
-        seed and its number of starts.
+        number of starts, and limits its scans.
     floors
         The least that every bin must hold; by default about ten effective rows.
     validation
         Other events, in any form that ``data`` takes, to report on in place of cross-validation.
         They never steer the fit. Their weights set the yield that their ``sigma`` is for.
+        If the rows of ``data`` all have one weight, these need none, and get the same yield.
+    seed
+        0 by default. The same seed gives the same rule, on any number of threads.
     n_threads
         By default all cores, or ``OMP_NUM_THREADS``. The answer does not depend on it.
     progress
@@ -217,7 +221,5 @@ def fit_quantizer(
     n_bins = read_n_bins(n_bins)
     with Call("fit_quantizer", n_threads, progress) as call:
         table = read_table(data, weights, call)
-        model = resolve(criterion, table.names, table.n_columns)
-        settings = read_settings(n_bins, floors, config, table.marked)
-        fitter = Fitter(table, model, call)
-        return fit_rule(fitter, settings, read_validation(validation, fitter))
+        settings = read_settings(n_bins, floors, config, seed, table)
+        return Fitter(table, criterion, validation).fit_rule(settings)

@@ -11,10 +11,9 @@ from .._base.arguments import Floats, Labels, read_n_bins
 from .._base.display import Result, Summary
 from .._base.errors import ScoreQuantError
 from .._base.threads import Call
-from ..data.criteria import Criterion, Model, resolve
+from ..data.criteria import Criterion, Model
 from ..data.table import MemoryTable, Table, read_table
-from .engine import Fitter
-from .rules import QuantizerResult, fit_rule, read_validation
+from .rules import Fitter, QuantizerResult
 from .settings import Config, Floors, read_number, read_settings
 
 
@@ -68,7 +67,7 @@ class BinScan(Result):
 
 def _ceilings(table: Table, model: Model, counts: list[int], call: Call) -> Floats:
     if isinstance(table, MemoryTable) and len(model.interest) == 1:
-        sample = table.sample
+        sample = table.chunk.sample
         # The simulation's own uncertainty only lowers what bins keep, so the ceiling stands.
         if sample.derivatives is None and (sample.weights is None or sample.weights.min() >= 0):
             return np.array(_core.ceilings(sample, model, counts, call))
@@ -85,6 +84,7 @@ def scan_bins(
     config: Config | None = None,
     floors: Floors | None = None,
     validation: Any = None,
+    seed: int | None = None,
     n_threads: int | None = None,
     progress: bool | None = None,
 ) -> BinScan:
@@ -97,7 +97,7 @@ def scan_bins(
         the floors, are listed in ``refused``.
     target
         The held-out retention to reach.
-    data, weights, criterion, config, floors, validation, n_threads, progress
+    data, weights, criterion, config, floors, validation, seed, n_threads, progress
         As for `fit_quantizer`.
     """
     wanted = list(n_bins) if isinstance(n_bins, Iterable) else []
@@ -109,19 +109,18 @@ def scan_bins(
     fits, refused = {}, {}
     with Call("scan_bins", n_threads, progress) as call:
         table = read_table(data, weights, call)
-        model = resolve(criterion, table.names, table.n_columns)
-        settings = read_settings(counts[0], floors, config, table.marked)
-        fitter = Fitter(table, model, call.stage(0, 0))
-        held_out = read_validation(validation, fitter)
+        settings = read_settings(counts[0], floors, config, seed, table)
+        call.stage(0, 0)
+        fitter = Fitter(table, criterion, validation)
         for done, bins in enumerate(counts):
             call.stage(done / len(counts), (done + 1) / len(counts))
             try:
-                fits[bins] = fit_rule(fitter, replace(settings, n_bins=bins), held_out)
+                fits[bins] = fitter.fit_rule(replace(settings, n_bins=bins))
             except ScoreQuantError as error:
                 refused[bins] = str(error)
         if not fits:
             raise ScoreQuantError(refused[counts[-1]])
-        ceiling = _ceilings(table, model, list(fits), call)
+        ceiling = _ceilings(table, fitter.model, list(fits), call)
     reports = {bins: fit.validation_report for bins, fit in fits.items()}
     return BinScan(
         n_bins=np.array(list(fits)),

@@ -6,8 +6,9 @@ from dataclasses import dataclass, fields
 
 from .._base.arguments import read_integer
 from .._base.errors import ScoreQuantError
+from ..data.table import MemoryTable, Table
 from ..limits import MAX_RESTARTS
-from .partition import DExchangeConfig
+from .partition import DExchangeConfig, seeded
 
 
 def read_number(value: object, argument: str) -> float:
@@ -67,7 +68,7 @@ class SoftVoronoiConfig:
     Parameters
     ----------
     seed
-        The same seed gives the same rule, on any number of threads.
+        What the call's ``seed`` is, if it gives none.
     initializer_restarts
         Seeded starts in the search for the first hard rule.
     max_iter
@@ -107,31 +108,39 @@ class Settings:
 
     n_bins: int
     floors: Floors
-    marked: bool
     seed: int
     starts: int
-    soft: tuple[float, float, int] | None
-    whole: bool = True
-    intervals_only: bool = False
+    max_scans: int
+    soft: SoftVoronoiConfig | None
+    in_memory: bool
+    along: bool = False
+    sampled: bool = True
 
 
 def read_settings(
-    n_bins: int, floors: Floors | None, config: Config | None, marked: bool
+    n_bins: int, floors: Floors | None, config: Config | None, seed: int | None, table: Table
 ) -> Settings:
-    """Check the floors and the config against a table with or without a background mask."""
+    """Check a call's floors, config and seed against its table."""
     floors = read_floors(floors)
     config = DExchangeConfig() if config is None else config
-    if floors.background and not marked:
+    if floors.background and "background" not in table.parts:
         raise ScoreQuantError(
             "floors sets a background, but data does not say which rows are background; "
             "pass ScoreSample(..., background=mask)"
         )
-    if isinstance(config, DExchangeConfig):
-        starts = config.initializer_restarts * config.solver_restarts
-        return Settings(n_bins, floors, marked, config.seed, min(starts, MAX_RESTARTS), None)
-    if not isinstance(config, SoftVoronoiConfig):
+    soft = config if isinstance(config, SoftVoronoiConfig) else None
+    if soft is not None:
+        config = DExchangeConfig(seed=soft.seed, initializer_restarts=soft.initializer_restarts)
+    if not isinstance(config, DExchangeConfig):
         raise ScoreQuantError(
             f"config must be a SoftVoronoiConfig, a DExchangeConfig or None, not {config!r}"
         )
-    soft = (config.temperature, config.temperature * config.temperature_end_ratio, config.max_iter)
-    return Settings(n_bins, floors, marked, config.seed, config.initializer_restarts, soft)
+    return Settings(
+        n_bins=n_bins,
+        floors=floors,
+        seed=seeded(config, seed).seed,
+        starts=min(config.initializer_restarts * config.solver_restarts, MAX_RESTARTS),
+        max_scans=config.max_scans,
+        soft=soft,
+        in_memory=isinstance(table, MemoryTable),
+    )

@@ -1,6 +1,7 @@
 """A table of scores with everything that goes with its rows."""
 
 import copy
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -42,6 +43,9 @@ class ScoreSample:
         what the bins are worth. Named columns are matched to the scores by name.
     background
         A boolean mask of the rows that are background.
+    groups
+        A number or a text for each row. Rows with the same one are not independent, such as one
+        event under several variations: they share a fold, and count once in the intervals.
 
     Notes
     -----
@@ -54,6 +58,7 @@ class ScoreSample:
     names: Names | None
     derivatives: NDArray[Any] | None
     background: NDArray[np.bool_] | None
+    groups: NDArray[np.uint64] | None
     # The scores and weights as they came, for the certificates, which must not round them.
     _given: tuple[Any, Any]
     # From `from_variations`: every row's whole weight at plus and minus one unit of a parameter.
@@ -74,10 +79,11 @@ class ScoreSample:
         names: Any = None,
         derivatives: Any = None,
         background: Any = None,
+        groups: Any = None,
     ) -> None:
         given = (scores, weights)
         parts = {"scores": scores, "weights": weights}
-        parts |= {"derivatives": derivatives, "background": background}
+        parts |= {"derivatives": derivatives, "background": background, "groups": groups}
         vars(self)["_index"] = check_aligned(parts)
         if any(map(is_lazy, parts.values())):
             # Each chunk becomes a sample of its own, and is checked, when it is read.
@@ -108,6 +114,7 @@ class ScoreSample:
             names=names,
             derivatives=derivatives,
             background=background,
+            groups=None if groups is None else _read_groups(groups, n_rows),
             _given=given,
         )
 
@@ -119,11 +126,29 @@ class ScoreSample:
             return "ScoreSample(a lazy Dask table)"
         extras = [
             name
-            for name in ("weights", "derivatives", "background")
+            for name in ("weights", "derivatives", "background", "groups")
             if getattr(self, name) is not None
         ]
         columns = f"columns {list(self.names)}" if self.names else f"{self.scores.shape[1]} columns"
         return f"ScoreSample({', '.join([f'{len(self):,} rows', columns, *extras])})"
+
+
+def _read_groups(groups: Any, n_rows: int) -> NDArray[np.uint64]:
+    """Return a key for each row's group, which is the same in whatever chunk it is read."""
+    labels = np.asarray(groups)
+    if labels.shape != (n_rows,):
+        raise ScoreQuantError(
+            f"groups has shape {labels.shape}; give one number or text for each of {n_rows:,} rows"
+        )
+    if labels.dtype.kind in "biu":
+        return labels.astype(np.uint64)
+    if labels.dtype.kind == "f" or np.ma.is_masked(groups):
+        return (read_vector(groups, "groups") + 0.0).view(np.uint64)
+    texts, index = np.unique(labels.astype(str), return_inverse=True)
+    if (null := np.isin(texts, ["None", "nan", "<NA>", "NaT"])[index]).any():
+        raise ScoreQuantError(f"groups has a null at row {null.argmax()}; give that row a group")
+    keys = b"".join(hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts)
+    return np.frombuffer(keys, np.uint64)[index]
 
 
 def read_sample(data: Any, weights: Any = None, **beside: Any) -> ScoreSample:

@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._base.arguments import Floats, Labels, Names, column_index, is_lazy, read_labels
+from .._base.arguments import Floats, Labels, Names, column_index
 from .._base.display import Result, Summary, show
 from .._base.errors import ScoreQuantError
 from .._base.threads import Call
 from ..data.criteria import Criterion, Model, resolve
 from ..data.histograms import write_hist
-from ..data.sample import read_sample
+from ..data.table import read_table
 from ..workspace.contents import BinContents
 from ..workspace.impacts import NuisanceRanking
 from ..workspace.linear import write_workspace
-
-_NORMAL_95 = 1.959963984540054
+from .passes import completed, survey
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -188,9 +187,17 @@ class InformationReport(Result):
                 impacts = ", ".join(f"{name} {impact:.2g}" for name, impact in largest)
                 facts.append(("  largest impacts", impacts))
         title = f"{self.counts.sum():,} rows in {self.n_bins} bins"
-        return Summary(title, facts, self._problems())
+        problems = self.problems()
+        if self.retention > 0 and not self.nuisances_resolved:
+            problems.append(
+                "These bins see a free nuisance no better than sampling noise does, so the "
+                "figures hold for these rows only. Use fit_quantizer for a rule that holds on "
+                "new events."
+            )
+        return Summary(title, facts, problems)
 
-    def _problems(self) -> list[str]:
+    def problems(self) -> list[str]:
+        """What is wrong with these bins or scores, whichever call made them."""
         problems = [
             f"{self._model.titles[column]} is zero or a combination of other nuisances, so it "
             "changes nothing. You can remove it."
@@ -201,12 +208,6 @@ class InformationReport(Result):
         if self.retention == 0:
             problems.append(
                 "These bins cannot separate the parameters. Use more bins, or give a prior."
-            )
-        elif not self.nuisances_resolved:
-            problems.append(
-                "These bins see a free nuisance no better than sampling noise does, so the "
-                "figures hold for these rows only. Use fit_quantizer for a rule that holds on "
-                "new events."
             )
         return problems
 
@@ -228,7 +229,7 @@ def build_report(record: Mapping[str, Any], model: Model) -> InformationReport:
     """Turn the core's record into a report."""
     binned, unbinned, background = record["binned"], record["unbinned"], record["background"]
     retention, interest = record["retention"], list(model.interest)
-    factors = np.exp(np.minimum(record["log_errors"], 100)[:, None] * [-_NORMAL_95, _NORMAL_95])
+    factors = np.exp(np.minimum(record["log_intervals"], 200) * [-1, 1])
     low, high = (retention * factors[0]).tolist()
     sigma = binned["sigmas"][interest]
     with np.errstate(over="ignore"):
@@ -291,12 +292,8 @@ def information_report(
     progress
         Show a bar always (True), never (False), or in long interactive calls (None).
     """
-    if any(map(is_lazy, (data, weights, labels))):
-        from ..data.lazy import lazy_report
-
-        return lazy_report(data, labels, weights, criterion, n_threads, progress)
-    sample = read_sample(data, weights, labels=labels)
-    model = resolve(criterion, sample.names, sample.scores.shape[1])
-    labels = read_labels(labels, "labels", len(sample))
     with Call("information_report", n_threads, progress) as call:
-        return build_report(_core.report(sample, model, labels, int(labels.max()) + 1, call), model)
+        table = read_table(data, weights, call, labels=labels)
+        model = resolve(criterion, table.names, table.n_columns)
+        measured = completed(_core.Measurement(survey(table, model), None), table)
+        return build_report(measured.report(call), model)

@@ -1,10 +1,10 @@
 //! Bin sums when each row is shared among cells by a softmax of affine forms, and their gradient.
 
 use crate::error::Result;
-use crate::fit::Events;
 use crate::kernels::{BLOCK, Column, transform, vectorized};
 use crate::linalg::{Affine, Matrix};
 use crate::runtime::Runtime;
+use crate::solvers::events::Events;
 use crate::sums::BinSums;
 
 /// The series of `e^x`, highest power first.

@@ -9,11 +9,11 @@ mod kernel;
 mod tests;
 
 use crate::error::Result;
-use crate::fit::Events;
 use crate::kernels::{Column, transform};
 use crate::linalg::{Affine, Matrix, add_scaled, dot, scale};
 use crate::objective::Goal;
 use crate::runtime::Runtime;
+use crate::solvers::events::Events;
 
 /// What a bin pays, in nats, for the squared log of its shortfall from a floor.
 const FLOOR_PRICE: f64 = 0.3;

@@ -3,10 +3,10 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
 use super::Problem;
-use crate::fit::Events;
 use crate::linalg::Matrix;
 use crate::objective::{Goal, Limits};
 use crate::runtime::Runtime;
+use crate::solvers::events::Events;
 use crate::table::{Array, Basis, Model, Sample};
 
 /// Every option of the model on and off, under D, D_s and a blend, with floors that bite.
@@ -36,13 +36,21 @@ fn the_gradient_matches_finite_differences() {
             ..Model::free(width, interest)
         };
         let basis = Basis::of(&sample, &model, &runtime).unwrap();
-        let events = Events::new(&sample, &vec![1.0; rows], &basis.layout.units, &runtime).unwrap();
+        let events = Events::new(
+            &sample,
+            None,
+            &vec![1.0; rows],
+            &basis.layout.units,
+            &runtime,
+        )
+        .unwrap();
         let floors = Limits {
             rows: 30.0,
             total: 40.0,
             background: 30.0,
             effective_rows: 25.0,
             effective_background: 20.0,
+            ..Limits::default()
         };
         let goal = Goal {
             basis: &basis,

@@ -1,10 +1,9 @@
-//! The drawn rows: where each lies, and what it adds to its bin.
+//! The rows that a rule is fitted to: where each lies, and what it adds to its bin.
 
-use super::Shape;
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Label};
 use crate::runtime::{Runtime, pieces};
-use crate::sums::term::{BACKGROUND, BACKGROUND_VARIANCE, MASS, MOMENTS, NOISE, VARIANCE};
+use crate::sums::term::{MASS, MOMENTS, NOISE, VARIANCE};
 use crate::sums::{BinSums, load_points, load_terms};
 use crate::table::{Rows, Sample, Units};
 
@@ -18,8 +17,10 @@ pub struct Events {
 }
 
 impl Events {
+    /// Rules read `values` if there are any, and else the scores.
     pub fn new(
         sample: &Sample,
+        values: Option<&[f64]>,
         inflation: &[f64],
         units: &Units,
         runtime: &Runtime,
@@ -28,11 +29,14 @@ impl Events {
             derivatives: None,
             ..*sample
         };
-        let points = build(sample.width(), sample.rows(), runtime, |rows, block| {
-            load_points(&sample.scores, units, rows.clone(), block);
+        let width = if values.is_some() { 1 } else { sample.width() };
+        let points = build(width, sample.rows(), runtime, |rows, block| {
+            match values {
+                Some(values) => block[0][..rows.len()].copy_from_slice(&values[rows.clone()]),
+                None => load_points(&sample.scores, units, rows.clone(), block),
+            }
             for (lane, row) in rows.enumerate() {
-                block[sample.width()][lane] =
-                    sample.weight(row).abs() * units.weight_scale * inflation[row];
+                block[width][lane] = sample.weight(row).abs() * units.weight_scale * inflation[row];
             }
         })?;
         let terms = |sample: &Sample| {
@@ -55,55 +59,22 @@ impl Events {
         Ok(Self {
             points,
             terms: terms(sample)?,
-            smooth: sample.derivatives.map(|_| terms(&smooth)).transpose()?,
+            smooth: sample
+                .derivatives
+                .filter(|_| values.is_none())
+                .map(|_| terms(&smooth))
+                .transpose()?,
         })
     }
 
-    /// Rows that are routed by one variable of the caller's. Those of a histogram bring their own
-    /// `Σ w²`.
-    pub fn along(
-        values: &[f64],
-        sample: &Sample,
-        variances: Option<&[f64]>,
-        units: &Units,
-        runtime: &Runtime,
-    ) -> Result<Self> {
-        let points = build(1, values.len(), runtime, |rows, block| {
-            block[1] = Column(
-                sample
-                    .load_weights(rows.clone())
-                    .map(|weight| weight.abs() * units.weight_scale),
-            );
-            block[0][..rows.len()].copy_from_slice(&values[rows]);
-        })?;
-        let terms = build(
-            MOMENTS + sample.width(),
-            values.len(),
-            runtime,
-            |rows, block| {
-                load_terms(
-                    sample,
-                    units,
-                    rows.clone(),
-                    &mut block[..MOMENTS + sample.width()],
-                );
-                for (lane, variance) in variances
-                    .map_or(&[][..], |all| &all[rows])
-                    .iter()
-                    .enumerate()
-                {
-                    block[VARIANCE][lane] = variance * units.weight_scale * units.weight_scale;
-                    block[BACKGROUND_VARIANCE][lane] =
-                        f64::from(block[BACKGROUND][lane] != 0.0) * block[VARIANCE][lane];
-                }
-                block[NOISE] = block[VARIANCE];
-            },
-        )?;
-        Ok(Self {
-            points,
-            terms,
-            smooth: None,
-        })
+    /// Replaces one term of every row, given the row and its old value.
+    pub fn set_term(&mut self, term: usize, value: impl Fn(usize, f64) -> f64) {
+        for terms in [&mut self.terms].into_iter().chain(&mut self.smooth) {
+            for row in 0..terms.len() {
+                let entry = terms.entry_mut(row, term);
+                *entry = value(row, *entry);
+            }
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -139,10 +110,6 @@ impl Events {
             terms: scaled(&self.terms)?,
             smooth: self.smooth.as_ref().map(scaled).transpose()?,
         })
-    }
-
-    pub fn tally(&self, shape: &Shape) -> BinSums {
-        sum_by(&self.terms, &shape.labels(&self.points), shape.bins())
     }
 
     pub fn total(&self) -> BinSums {

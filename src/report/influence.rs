@@ -1,0 +1,189 @@
+//! How each row sways a report, and the intervals that follow by the delta method.
+
+use serde::{Deserialize, Serialize};
+
+use super::{NORMAL_95, Optimism};
+use crate::error::Result;
+use crate::kernels::{BLOCK, Column, Label, squared_norms, transform, vectorized};
+use crate::linalg::{Affine, Matrix, add_scaled, dot, scale};
+use crate::objective::{Binned, variance_share};
+use crate::runtime::{Runtime, pieces};
+use crate::sums::load_derivatives;
+use crate::table::{Basis, Sample, uniform};
+
+/// Groups of rows are pooled at random, which leaves a standard error good to 3%.
+const POOLS: usize = 512;
+/// A sample lacks, one time in twenty, rows of which it should have this many: `−ln 0.05`.
+const UNSEEN_ROWS: f64 = 3.0;
+
+/// The first-order sway of rows on the log of the retention, and then of each sigma.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Influence {
+    /// Sums over rows of each sway, and of its square.
+    powers: Matrix,
+    /// The most that one row lowers the retention.
+    worst: f64,
+    /// For rows in groups: each pool's sways, and then its number of rows.
+    pools: Matrix,
+}
+
+impl Influence {
+    fn empty(figures: usize, grouped: bool) -> Self {
+        Self {
+            powers: Matrix::zeros(2, figures),
+            worst: 0.0,
+            pools: Matrix::zeros(POOLS * usize::from(grouped), figures + 1),
+        }
+    }
+
+    pub fn merged(mut self, other: &Self) -> Self {
+        add_scaled(self.powers.entries_mut(), 1.0, other.powers.entries());
+        add_scaled(self.pools.entries_mut(), 1.0, other.pools.entries());
+        self.worst = self.worst.max(other.worst);
+        self
+    }
+
+    /// For each figure: how far its 95% interval reaches down and up, on the log scale.
+    ///
+    /// Far rows add to the unbinned information and little to the bins', and a sample that has too
+    /// few of them also understates its variance. So the retention's lower end allows for some
+    /// more like the worst.
+    pub fn intervals(&self, rows: f64, optimism: Optimism) -> Vec<[f64; 2]> {
+        let figures = self.powers.width();
+        let variance = |figure: usize| {
+            let mean = self.powers[0][figure] / rows;
+            let by_pools = self
+                .pools
+                .rows()
+                .map(|pool| (pool[figure] - mean * pool[figures]).powi(2));
+            match self.pools.height() {
+                0 => (self.powers[1][figure] - rows * mean * mean).max(0.0),
+                _ => by_pools.sum(),
+            }
+        };
+        let reach = |variance: f64| NORMAL_95 * variance.sqrt();
+        let retention = variance(0) + optimism.variance;
+        let unseen = UNSEEN_ROWS * self.worst;
+        let mut intervals = vec![[
+            unseen + reach(retention + unseen * self.worst),
+            reach(retention),
+        ]];
+        intervals.extend(
+            (1..figures).map(|figure| [reach(variance(figure) + optimism.variance / 4.0); 2]),
+        );
+        intervals
+    }
+
+    /// A row adds `2 gᵀG μ − (w + w²) μᵀG μ` to a criterion of gradient G, the square only under
+    /// `mc_uncertainty`.
+    pub fn of(
+        bins: &Binned,
+        basis: &Basis,
+        sample: &Sample,
+        labels: &[Label],
+        runtime: &Runtime,
+    ) -> Result<Self> {
+        let (layout, first, count) = (
+            &basis.layout,
+            basis.layout.first_interest,
+            basis.model.interest.len(),
+        );
+        let efficient = bins.factor.efficient(first);
+        let (binned, unbinned) = (
+            layout.on_rows(&efficient),
+            layout.on_rows(&basis.unbinned.efficient(first)),
+        );
+        let centres = efficient.times_transposed(&bins.means);
+        // Sigma j responds along column j of the whitening map.
+        let mut axes = Matrix::from_fn(count, count, |parameter, axis| {
+            efficient[axis][first + parameter]
+        });
+        for parameter in 0..count {
+            let length = dot(&axes[parameter], &axes[parameter]).sqrt();
+            scale(&mut axes[parameter], length.max(f64::MIN_POSITIVE).recip());
+        }
+        let (axes, slopes) = (Affine::linear(axes), Affine::linear(binned.matrix.clone()));
+        let variance_share = variance_share(basis);
+
+        let empty = || Self::empty(count + 1, sample.groups.is_some());
+        let part = |chunk| {
+            let (mut found, mut sways, mut worst) =
+                (empty(), Column::zeros(count + 1), Column::default());
+            let mut block = Column::zeros(sample.width());
+            let [mut pull, mut mean, mut first_spare, mut second_spare] =
+                [(); 4].map(|()| Column::zeros(count));
+            let mut sums = vec![[Column::default(); 2]; count + 1];
+            for rows in pieces(chunk, BLOCK) {
+                let weights = layout.units.load(sample, rows.clone(), &mut block);
+                transform(&unbinned, &block, &mut first_spare);
+                let full = squared_norms(&first_spare, &[]);
+                for (column, centre) in mean.iter_mut().zip(centres.rows()) {
+                    for (value, &label) in column.iter_mut().zip(&labels[rows.clone()]) {
+                        *value = centre[usize::from(label)];
+                    }
+                }
+                let mut factors = weights;
+                if let Some(derivatives) = &sample.derivatives {
+                    load_derivatives(
+                        derivatives,
+                        &layout.units,
+                        rows.clone(),
+                        &weights,
+                        &mut block,
+                    );
+                    factors = Column::from_fn(|lane| f64::from(lane < rows.len()));
+                }
+                transform(&slopes, &block, &mut pull);
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        let mut sway = Column::from_fn(|lane| -weights[lane] * full[lane]);
+                        for ((pull, mean), offset) in pull.iter_mut().zip(&mean).zip(&binned.offset)
+                        {
+                            for lane in 0..BLOCK {
+                                let weight = weights[lane];
+                                let slope = factors[lane] * pull[lane] + weight * offset;
+                                pull[lane] = 2.0 * slope
+                                    - weight * (1.0 + variance_share * weight) * mean[lane];
+                                sway[lane] += pull[lane] * mean[lane];
+                            }
+                        }
+                        sways[0] = Column::from_fn(|lane| sway[lane] / count as f64);
+                        transform(&axes, &pull, &mut first_spare);
+                        transform(&axes, &mean, &mut second_spare);
+                        for ((sway, pull), mean) in
+                            sways[1..].iter_mut().zip(&first_spare).zip(&second_spare)
+                        {
+                            *sway = Column::from_fn(|lane| -0.5 * pull[lane] * mean[lane]);
+                        }
+                        for ([sum, squares], sway) in sums.iter_mut().zip(&sways) {
+                            for lane in 0..BLOCK {
+                                sum[lane] += sway[lane];
+                                squares[lane] += sway[lane] * sway[lane];
+                            }
+                        }
+                        worst = Column::from_fn(|lane| worst[lane].max(-sways[0][lane]));
+                    },
+                );
+                for (lane, &group) in sample
+                    .groups
+                    .iter()
+                    .flat_map(|all| &all[rows.clone()])
+                    .enumerate()
+                {
+                    let pool = &mut found.pools[(POOLS as f64 * uniform(group, 0)) as usize];
+                    sways
+                        .iter()
+                        .zip(&mut *pool)
+                        .for_each(|(sway, sum)| *sum += sway[lane]);
+                    pool[count + 1] += 1.0;
+                }
+            }
+            found.powers =
+                Matrix::from_fn(2, count + 1, |power, figure| sums[figure][power].total());
+            found.worst = worst.iter().fold(0.0, |worst, &lane| lane.max(worst));
+            found
+        };
+        runtime.fold_chunks(sample.rows(), empty(), part, Self::merged)
+    }
+}
