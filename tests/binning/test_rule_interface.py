@@ -133,7 +133,9 @@ def test_weightless_signal_counts_through_its_derivative():
     ("data", "options", "message"),
     [
         (SCORES - SCORES.mean(axis=0), {"n_bins": 3}, r"4 or more \(d \+ 1"),
-        (SCORES, {"n_bins": 2, "criterion": PROFILED}, "3 or more.*prior"),
+        (SCORES, {"n_bins": 2, "criterion": PROFILED}, "4 or more.*prior"),
+        (SCORES, {"n_bins": 3, "criterion": PROFILED}, r"4 or more \(d \+ 1"),
+        (SCORES[:300], {"n_bins": 3}, r"4 or more \(d \+ 1"),
         ([-1] * 40 + [40], {"n_bins": 3}, "distinct rows.*n_bins=2"),
         (SCORES[:, [1, 1, 2]], {"criterion": PROFILED}, "column 0 is not identifiable"),
         (np.where(SCORES[7, 1] == SCORES, np.nan, SCORES), {}, "row 7, column 1"),
@@ -176,13 +178,13 @@ def test_results_and_settings_survive_pickle():
 
 def test_a_scan_finds_the_fewest_bins_under_the_ceiling():
     scan = sq.scan_bins(SCORES, n_bins=range(2, 9), target=0.88, criterion=PROFILED)
-    assert list(scan.refused) == [2] and scan.n_bins.tolist() == [3, 4, 5, 6, 7, 8]
+    assert list(scan.refused) == [2, 3] and scan.n_bins.tolist() == [4, 5, 6, 7, 8]
     assert scan.fewest_bins == scan.n_bins[scan.retention >= 0.88][0] and 5 <= scan.fewest_bins <= 7
-    assert (scan.retention < scan.retention_ceiling).all() and scan.retention[0] < 0.3
-    assert scan.retention_ceiling[1] == pytest.approx(0.8825, abs=0.015)
+    assert (scan.retention < scan.retention_ceiling).all()
+    assert scan.retention_ceiling[0] == pytest.approx(0.8825, abs=0.015)
     alone = sq.fit_quantizer(SCORES, n_bins=6, criterion=PROFILED)
     assert scan.fits[6].to_json() == alone.to_json()
-    assert scan.sigma[3] == alone.validation_report.sigma
+    assert scan.sigma[2] == alone.validation_report.sigma
 
 
 def test_a_scan_claims_no_ceiling_that_is_not_proved():
