@@ -23,15 +23,22 @@ from .rates import read_pair, read_rates
 from .varied import VariedEvents, as_weights
 
 
-def _read_side(
-    side: Any, argument: str, simulation: Simulation, titles: Names, processes: Labels
-) -> Floats:
-    if not isinstance(side, VariedEvents):
-        return read_vector(side, argument, len(processes))
+def _read_sides(
+    pair: tuple[Any, Any], argument: str, simulation: Simulation, titles: Names, processes: Labels
+) -> tuple[Floats, Floats]:
+    """Return both sides of a variation as weights of the nominal events."""
+    events = [side for side in pair if isinstance(side, VariedEvents)]
     try:
-        return as_weights(side, simulation, titles, processes)
+        reweighted = iter(as_weights(events, simulation, titles, processes))
     except ScoreQuantError as error:
         raise ScoreQuantError(f"in {argument}: {error}") from None
+
+    def read(side: Any) -> Floats:
+        given = next(reweighted) if isinstance(side, VariedEvents) else side
+        return read_vector(given, argument, len(processes))
+
+    up = read(pair[0])
+    return up, 2 * simulation.weights - up if pair[1] is None else read(pair[1])
 
 
 def _nominal_rows(side: Any) -> Any:
@@ -111,10 +118,8 @@ def from_variations(
         derivatives = np.empty((len(nominal), len(names)), order="F")
         n_rates, sides = len(names) - len(pairs), {}
         derivatives[:, :n_rates] = nominal[:, None] * slopes[processes, :n_rates]
-        for column, (argument, (up, down)) in enumerate(pairs.items(), n_rates):
-            up = _read_side(up, argument, simulation, titles, processes)
-            down = 2 * nominal - up if down is None else down
-            down = _read_side(down, argument, simulation, titles, processes)
+        for column, (argument, pair) in enumerate(pairs.items(), n_rates):
+            up, down = _read_sides(pair, argument, simulation, titles, processes)
             sides[names[column]], derivatives[:, column] = (up, down), (up - down) / 2
         learnt = learn_map(simulation, derivatives)
         scores = learnt.map.scores(matrix, call)

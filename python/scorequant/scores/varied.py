@@ -4,16 +4,16 @@ Two samples differ by their noise too, and bins would take that noise for a shap
 the nuisance. So the ratio of their densities is smoothed, with all that noise can explain left out.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .. import _core
 from .._base.arguments import Floats, Labels, Names, check_aligned, read_vector
 from .._base.errors import ScoreQuantError
-from ..data.feature_map import Splines, node_ranges, read_features_like
+from ..data.feature_map import node_ranges, read_features_like
 from ..data.processes import process_index, read_processes
 from .learning import Simulation
 from .regression import Regression
@@ -72,35 +72,56 @@ def _closes(simulation: Simulation, nominal: _Rows, varied: _Rows, reweighted: F
     return bool(miss <= OPTIONS.share * effect + OPTIONS.noise * noise)
 
 
-def _reweighted(simulation: Simulation, rows: Labels, varied: _Rows) -> Floats | None:
-    """Return weights under which one process's rows follow its varied events, if any do."""
-    nominal = _Rows(simulation.places[rows], simulation.weights[rows])
-    if np.array_equal(nominal.places, varied.places):
-        return varied.weights
-    if not (unit := simulation.sizes[rows].sum()):
-        return None
-    nominal, varied = (_Rows(places, weights / unit) for places, weights in (nominal, varied))
+def _ratios(simulation: Simulation, rows: Labels, nominal: _Rows, sides: Sequence[_Rows]) -> Floats:
+    """Return each side's relative change of density, at one process's nominal rows.
+
+    Two sides are smoothed as their mean and half their difference. The difference is what a fit
+    feels most, and it has a quarter of the variance that one side has against the nominal.
+    """
+    parts = [nominal, *sides]
+    contrasts = np.array([[-1], [1]] if len(sides) == 1 else [[-1, 0], [0.5, 0.5], [0.5, -0.5]])
+    values = np.vstack(list(map(np.outer, (part.weights for part in parts), contrasts)))
+    weights = np.zeros(len(values))
+    weights[: len(rows)] = simulation.sizes[rows] / simulation.sizes[rows].sum()
     # An event and its moved self share a batch, so that the noise which they share cancels.
-    batches, n_varied = simulation.batches[rows], len(varied.weights)
-    ratio: Splines = Regression(
-        simulation.grids,
-        np.vstack([nominal.places, varied.places]),
-        np.append(simulation.sizes[rows] / unit, np.zeros(n_varied)),
-        np.append(-nominal.weights, varied.weights)[:, None],
-        np.append(batches, batches if n_varied == len(rows) else simulation.deal(n_varied)),
-        simulation.call,
-    ).fit()
-    changes = _core.spline_values(ratio, nominal.places, simulation.call)[:, 0]
-    weights = nominal.weights * np.maximum(1 + simulation.signs[rows] * changes, 0)
-    if gross := np.abs(weights).sum():
-        weights += np.abs(weights) * ((varied.weights.sum() - weights.sum()) / gross)
-    return unit * weights if _closes(simulation, nominal, varied, weights) else None
+    batches = [
+        simulation.batches[rows] if len(places) == len(rows) else simulation.deal(len(places))
+        for places, _ in parts
+    ]
+    places, call = np.vstack([part.places for part in parts]), simulation.call
+    fit = Regression(simulation.grids, places, weights, values, np.concatenate(batches), call).fit()
+    changes = _core.spline_values(fit, nominal.places, call) @ np.sign(contrasts[1:]).T
+    ratios: Floats = simulation.signs[rows] * changes.T
+    return ratios
 
 
-def as_weights(
-    events: VariedEvents, simulation: Simulation, titles: Names, processes: NDArray[Any]
-) -> Floats:
-    """Return the nominal events' weights under a variation. ``titles`` names their processes."""
+def _reweighted(
+    simulation: Simulation, rows: Labels, sides: Sequence[_Rows], title: str
+) -> list[Floats]:
+    """Return weights under which one process's rows follow each side's events."""
+    refusal = ScoreQuantError(
+        f"process {title!r} moves to where it has few nominal events, so no weights can stand "
+        "for the variation. Give a smaller one; or leave it out here, bin its events with the "
+        "rule, and pass their histograms to Workspace.from_histograms"
+    )
+    if not (unit := simulation.sizes[rows].sum()):
+        raise refusal
+    nominal = _Rows(simulation.places[rows], simulation.weights[rows] / unit)
+    sides = [_Rows(places, weights / unit) for places, weights in sides]
+    found = []
+    for side, ratios in zip(sides, _ratios(simulation, rows, nominal, sides), strict=True):
+        weights = nominal.weights * np.maximum(1 + ratios, 0)
+        if gross := np.abs(weights).sum():
+            weights += np.abs(weights) * ((side.weights.sum() - weights.sum()) / gross)
+        if not _closes(simulation, nominal, side, weights):
+            raise refusal
+        found.append(unit * weights)
+    return found
+
+
+def _by_process(
+    events: VariedEvents, simulation: Simulation, titles: Names, processes: Labels
+) -> dict[int, _Rows]:
     check_aligned(vars(events))
     features = read_features_like(
         events.features, "features", simulation.names, simulation.grids.axes
@@ -115,20 +136,33 @@ def as_weights(
     elif events.weights is None:
         raise ScoreQuantError("process is given without weights; give each event's expected yield")
     else:
-        names, places = read_processes(events.process, len(features))
-        own = np.array([process_index(name, titles, "process") for name in names])[places]
+        names, numbers = read_processes(events.process, len(features))
+        own = np.array([process_index(name, titles, "process") for name in names], int)[numbers]
     given = simulation.weights if events.weights is None else events.weights
-    varied = _Rows(simulation.place(features), read_vector(given, "weights", len(features)))
+    places, weights = simulation.place(features), read_vector(given, "weights", len(features))
+    return {p: _Rows(places[own == p], weights[own == p]) for p in np.unique(own).tolist()}
 
-    weights = simulation.weights.copy()
-    for process in np.unique(own):
-        rows, theirs = np.flatnonzero(processes == process), own == process
-        found = _reweighted(simulation, rows, _Rows(varied.places[theirs], varied.weights[theirs]))
-        if found is None:
-            raise ScoreQuantError(
-                f"process {titles[process]!r} moves to where it has few nominal events, so no "
-                "weights can stand for the variation. Give a smaller one, or leave it out here, "
-                "bin its events with the rule, and pass those to Workspace.from_histograms"
-            )
-        weights[rows] = found
-    return weights
+
+def as_weights(
+    sides: Sequence[VariedEvents], simulation: Simulation, titles: Names, processes: Labels
+) -> list[Floats]:
+    """Return the nominal events' weights under one or both sides of a variation.
+
+    ``processes`` has each nominal event's place among ``titles``.
+    """
+    held = [_by_process(side, simulation, titles, processes) for side in sides]
+    found = [simulation.weights.copy() for _ in sides]
+    for process in sorted(set().union(*held)):
+        rows, moved = np.flatnonzero(processes == process), {}
+        for side, theirs in enumerate(held):
+            if process not in theirs:
+                continue
+            if np.array_equal(theirs[process].places, simulation.places[rows]):
+                found[side][rows] = theirs[process].weights
+            else:
+                moved[side] = theirs[process]
+        if moved:
+            weights = _reweighted(simulation, rows, list(moved.values()), titles[process])
+            for side, own in zip(moved, weights, strict=True):
+                found[side][rows] = own
+    return found
