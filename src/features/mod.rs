@@ -4,20 +4,15 @@
 
 pub mod splines;
 
-use std::f64::consts::{LN_2, LOG2_E};
-
 use rayon::prelude::*;
 
 use crate::error::Result;
-use crate::kernels::{BLOCK, Column, Forms, Label, Single, vectorized};
+use crate::kernels::{BLOCK, Column, Corner, Forms, Label, Single, softmax_average, vectorized};
 use crate::linalg::Affine;
 use crate::require;
 use crate::runtime::{CHUNK, Runtime};
 use crate::table::Array;
-use splines::{Corner, Splines, fill_rows, whole};
-
-/// The last power in the series of the exponential. What it leaves out is below rounding.
-const DEGREE: usize = 12;
+use splines::{Splines, fill_rows};
 
 /// A feature's place from 0 to 1: linear between rising knots, and level beyond them.
 pub struct Axis {
@@ -78,28 +73,6 @@ pub fn places(axes: &[Axis], features: &Array, found: &mut [f64], runtime: &Runt
     })
 }
 
-/// `exp(x)` for `x ≤ 0`. No two system libraries agree on its last bit, so we bring our own.
-#[inline(always)]
-fn exp(mut x: Column) -> Column {
-    let (mut series, mut scales) = (Column([1.0; BLOCK]), Column::default());
-    for lane in 0..BLOCK {
-        let bounded = x[lane].max(-700.0);
-        let halvings = -bounded.mul_add(LOG2_E, 0.5).floor();
-        x[lane] = halvings.mul_add(LN_2, bounded);
-        scales[lane] = f64::from_bits(1023u64.wrapping_sub(whole(halvings)) << 52);
-    }
-    for power in (1..DEGREE + 1).rev() {
-        let inverse = 1.0 / power as f64;
-        for lane in 0..BLOCK {
-            series[lane] = series[lane].mul_add(x[lane] * inverse, 1.0);
-        }
-    }
-    for lane in 0..BLOCK {
-        series[lane] *= scales[lane];
-    }
-    series
-}
-
 /// Scores as an average over processes: `Σ_p softmax(log_yields)_p means_p`.
 pub struct FeatureMap {
     pub axes: Vec<Axis>,
@@ -129,38 +102,8 @@ impl Mapper<'_> {
         let finite = place_block(&map.axes, features);
         map.log_yields.at(features, &mut corners[0], log_yields);
         map.means.at(features, &mut corners[1], means);
-        vectorized(
-            #[inline(always)]
-            || average(log_yields, means, scores),
-        );
+        softmax_average(log_yields, means, scores);
         finite
-    }
-}
-
-#[inline(always)]
-fn average(log_yields: &[Column], means: &[Column], scores: &mut [Column]) {
-    let (mut largest, mut total) = (log_yields[0], Column::default());
-    for log_yield in log_yields {
-        for lane in 0..BLOCK {
-            largest[lane] = largest[lane].max(log_yield[lane]);
-        }
-    }
-    scores.fill(Column::default());
-    for (log_yield, means) in log_yields.iter().zip(means.chunks_exact(scores.len())) {
-        let share = exp(Column::from_fn(|lane| log_yield[lane] - largest[lane]));
-        for lane in 0..BLOCK {
-            total[lane] += share[lane];
-        }
-        for (score, mean) in scores.iter_mut().zip(means) {
-            for lane in 0..BLOCK {
-                score[lane] = share[lane].mul_add(mean[lane], score[lane]);
-            }
-        }
-    }
-    for score in scores {
-        for lane in 0..BLOCK {
-            score[lane] /= total[lane];
-        }
     }
 }
 

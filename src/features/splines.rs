@@ -5,15 +5,10 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use crate::error::Result;
-use crate::kernels::{BLOCK, Column, vectorized};
+use crate::kernels::{BLOCK, Bundle, Column, Corner, interpolate, vectorized, whole};
 use crate::linalg::Matrix;
 use crate::runtime::{CHUNK, Runtime, pieces};
 use crate::table::Array;
-
-/// Outputs that are summed together, as one vector.
-const BUNDLE: usize = 4;
-/// Rows whose sums are in flight: enough to hide latency, few enough to stay in registers.
-const IN_FLIGHT: usize = 8;
 
 /// An even grid over the places of some features: each feature, with its two or more nodes.
 /// Without any, it is the constant.
@@ -22,13 +17,6 @@ pub type Term = Vec<(usize, usize)>;
 pub fn n_nodes(terms: &[Term]) -> usize {
     let of_term = |term: &Term| term.iter().map(|&(_, size)| size).product::<usize>();
     terms.iter().map(of_term).sum()
-}
-
-/// For each row of a block: one corner of its cell in one term, and that corner's weight.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Corner {
-    weights: Column,
-    nodes: [u32; BLOCK],
 }
 
 /// Finds the corners of every term. Nodes are numbered term by term, the last feature fastest.
@@ -53,7 +41,7 @@ fn locate(terms: &[Term], places: &[Column], corners: &mut Vec<Corner>) {
             for lane in 0..BLOCK {
                 let cell = (place[lane] * n_cells).floor().max(0.0).min(n_cells - 1.0);
                 shares[lane] = place[lane].mul_add(n_cells, -cell);
-                steps[lane] = whole(cell) as u32 * stride;
+                steps[lane] = whole(cell) * stride;
             }
             let (lower, upper) = own.split_at_mut(1 << done);
             for (lower, upper) in lower.iter_mut().zip(upper) {
@@ -68,12 +56,6 @@ fn locate(terms: &[Term], places: &[Column], corners: &mut Vec<Corner>) {
         }
         first_node += stride;
     }
-}
-
-/// A small whole number as an integer. Added to 2⁵² it lands in the low bits, and that vectorises.
-#[inline(always)]
-pub(super) fn whole(value: f64) -> u64 {
-    (value + 4_503_599_627_370_496.0).to_bits() & 0xffff_ffff
 }
 
 /// Runs `work` on the corners of each block of some rows.
@@ -97,7 +79,7 @@ pub struct Splines {
     terms: Vec<Term>,
     width: usize,
     /// For each bundle of outputs, their values at every node.
-    bundles: Vec<Vec<[f64; BUNDLE]>>,
+    bundles: Vec<Vec<Bundle>>,
 }
 
 impl Splines {
@@ -108,12 +90,15 @@ impl Splines {
         let bundle = |first: usize| {
             let padded =
                 |row: &[f64]| std::array::from_fn(|k| row.get(first + k).copied().unwrap_or(0.0));
-            values.rows().map(padded).collect()
+            values.rows().map(padded).map(Bundle).collect()
         };
         Self {
             terms,
             width: values.width(),
-            bundles: (0..values.width()).step_by(BUNDLE).map(bundle).collect(),
+            bundles: (0..values.width())
+                .step_by(Bundle::WIDTH)
+                .map(bundle)
+                .collect(),
         }
     }
 
@@ -125,19 +110,12 @@ impl Splines {
     pub(super) fn at(&self, places: &[Column], corners: &mut Vec<Corner>, outputs: &mut [Column]) {
         vectorized(
             #[inline(always)]
-            || {
-                locate(&self.terms, places, corners);
-                for (table, outputs) in self.bundles.iter().zip(outputs.chunks_mut(BUNDLE)) {
-                    let mut sums = [[0.0; BUNDLE]; BLOCK];
-                    for (group, sums) in sums.as_chunks_mut().0.iter_mut().enumerate() {
-                        *sums = interpolate(table, corners, group);
-                    }
-                    for (part, output) in outputs.iter_mut().enumerate() {
-                        *output = Column::from_fn(|lane| sums[lane][part]);
-                    }
-                }
-            },
+            || locate(&self.terms, places, corners),
         );
+        for (table, outputs) in self.bundles.iter().zip(outputs.chunks_mut(Bundle::WIDTH)) {
+            // SAFETY: `locate` keeps every node within its term, and the table has all terms' nodes.
+            unsafe { interpolate(table, corners, outputs) };
+        }
     }
 
     /// Writes each function at every row, row by row.
@@ -149,25 +127,6 @@ impl Splines {
             }
         })
     }
-}
-
-#[inline(always)]
-fn interpolate(
-    table: &[[f64; BUNDLE]],
-    corners: &[Corner],
-    group: usize,
-) -> [[f64; BUNDLE]; IN_FLIGHT] {
-    let mut sums = [[0.0; BUNDLE]; IN_FLIGHT];
-    for corner in corners {
-        let nodes: &[u32; IN_FLIGHT] = &corner.nodes.as_chunks().0[group];
-        let weights: &[f64; IN_FLIGHT] = &corner.weights.as_chunks().0[group];
-        for lane in 0..IN_FLIGHT {
-            // SAFETY: `locate` keeps every node within its term, and the table has all terms' nodes.
-            let values = unsafe { table.get_unchecked(nodes[lane] as usize) };
-            sums[lane] = std::array::from_fn(|k| weights[lane].mul_add(values[k], sums[lane][k]));
-        }
-    }
-    sums
 }
 
 /// Fills `found`, of `width` numbers a row, with a function of blocks that `start` gives each task.

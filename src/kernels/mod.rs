@@ -7,6 +7,7 @@ mod linear;
 mod predict;
 mod screen;
 mod single;
+mod splines;
 #[cfg(test)]
 mod tests;
 
@@ -20,6 +21,7 @@ pub use linear::{absorb, residuals, squared_norms, transform};
 pub use predict::Forms;
 pub use screen::{Margins, Screener, Targets, below};
 pub use single::Single;
+pub use splines::{Bundle, Corner, interpolate, softmax_average, whole};
 
 /// Rows in a block.
 pub const BLOCK: usize = 32;

@@ -15,6 +15,7 @@ from ..data.table import Table, read_table
 from ..report.information import InformationReport, build_report
 from ..report.passes import completed, survey
 from ..rule.quantizer import Quantizer
+from .mapped import map_loss, mapped_sample, rescored, with_sample_map
 from .settings import Config, Floors, Settings, read_settings
 from .validation import Validation
 
@@ -120,6 +121,12 @@ class QuantizerResult(Result):
         """Return each row's bin. See `Quantizer.predict_scores`."""
         return self.quantizer.predict_scores(data, n_threads=n_threads, progress=progress)
 
+    def predict(
+        self, features: Any, *, n_threads: int | None = None, progress: bool | None = None
+    ) -> Labels:
+        """Return each event's bin from its features. See `Quantizer.predict`."""
+        return self.quantizer.predict(features, n_threads=n_threads, progress=progress)
+
     def summary(self) -> Summary:
         how = "cross-validated" if self.cross_validated else "on the validation sample"
         facts = held_out_facts(self.validation_report, how)
@@ -140,6 +147,8 @@ class Fitter:
         self.table = table
         self.model = resolve(criterion, table.names, table.n_columns)
         self._frame = survey(table, self.model)
+        self._mapped = mapped_sample(table)
+        validation = rescored(validation, self._mapped, table.call)
         self._validation = (
             None if validation is None else Validation(validation, table, self._frame, self.model)
         )
@@ -156,14 +165,16 @@ class Fitter:
         fit, call = self.run(settings), self.table.call
         choice = fit.choice()
         rule = Quantizer(**choice["rule"], names=self.table.names)
+        train_report = build_report(fit.report(call), self.model)
         if self._validation is None:
-            held_out = build_report(fit.held_out_report(call), self.model)
+            loss = map_loss(rule, self._mapped, train_report, call)
+            held_out = build_report(fit.held_out_report(call, loss, loss**2 / 4), self.model)
         else:
             held_out = self._validation.report(rule)
         return QuantizerResult(
-            quantizer=rule,
+            quantizer=with_sample_map(rule, self._mapped),
             validation_report=held_out,
-            train_report=build_report(fit.report(call), self.model),
+            train_report=train_report,
             cross_validated=self._validation is None,
             copies=choice["copies"],
             method=choice["method"],
@@ -211,6 +222,7 @@ def fit_quantizer(
         Other events, in any form that ``data`` takes, to report on in place of cross-validation.
         They never steer the fit. Their weights set the yield that their ``sigma`` is for.
         If the rows of ``data`` all have one weight, these need none, and get the same yield.
+        If both come from `scores.from_variations`, these are scored by the map of ``data``.
     seed
         0 by default. The same seed gives the same rule, on any number of threads.
     n_threads

@@ -114,7 +114,7 @@ class ScoreSample:
             names=names,
             derivatives=derivatives,
             background=background,
-            groups=None if groups is None else _read_groups(groups, n_rows),
+            groups=None if groups is None else read_groups(groups, n_rows),
             _given=given,
         )
 
@@ -133,7 +133,7 @@ class ScoreSample:
         return f"ScoreSample({', '.join([f'{len(self):,} rows', columns, *extras])})"
 
 
-def _read_groups(groups: Any, n_rows: int) -> NDArray[np.uint64]:
+def read_groups(groups: Any, n_rows: int) -> NDArray[np.uint64]:
     """Return a key for each row's group, which is the same in whatever chunk it is read."""
     labels = np.asarray(groups)
     if labels.shape != (n_rows,):

@@ -7,18 +7,21 @@ squares.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
 from .._base.arguments import Floats, Labels, Names
+from .._base.errors import ScoreQuantError
 from .._base.threads import Call
 from ..data.feature_map import Categories, FeatureMap, LearntMap, Splines, side_by_side
 from .grids import Grids
 from .logistic import Labelled, Logistic
 from .regression import N_BATCHES, N_FOLDS, Regression
+
+Groups: TypeAlias = NDArray[np.uint64]
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,6 @@ class LearningOptions:
     even_share: float = 0.2
     # Each costs a fit. Beyond this the smallest are pooled, signal and background apart.
     most_processes: int = 8
-    # A fold's map starts from the whole one, which is within one Newton step of its answer.
-    fold_sweeps: int = 2
     # Where negative weights seem to cancel nearly all, that is more likely noise than a hole.
     least_net_share: float = 0.05
     # With fewer distinct rows than this the features are discrete, and equal rows are no copies.
@@ -54,14 +55,15 @@ def thin(importance: Floats, size: int, rng: np.random.Generator) -> tuple[Label
     return rows, 1 / chances[rows]
 
 
-def number_events(features: NDArray[Any]) -> Labels:
-    """Number the rows by their first appearance, so that copies of an event share a number."""
-    keys = np.zeros(len(features), np.uint64)
-    for column in features.T:
+def _number_events(features: NDArray[Any], groups: Groups | None) -> Labels:
+    """Give each row the number of its event's first row. Without groups, copies are one event."""
+    keys = np.zeros(len(features), np.uint64) if groups is None else groups
+    for column in features.T if groups is None else ():
         keys = (keys ^ keys >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15)
         keys += column.astype(np.float64).view(np.uint64)
     _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
-    return firsts[kinds] if len(firsts) >= OPTIONS.discrete_rows else np.arange(len(keys))
+    discrete = groups is None and len(firsts) < OPTIONS.discrete_rows
+    return np.arange(len(keys)) if discrete else firsts[kinds]
 
 
 def pool(processes: Labels, weights: Floats, background: NDArray[np.bool_]) -> Labels:
@@ -89,17 +91,18 @@ class Simulation:
         categories: Categories,
         weights: Floats,
         processes: Labels,
-        events: Labels,
+        groups: Groups | None,
         rng: np.random.Generator,
         call: Call,
     ) -> None:
         self.features, self.names = features, names
         self.weights, self.processes = weights, processes
-        self.events, self.call, self.rng = events, call, rng
+        self.groups, self.call, self.rng = groups, call, rng
+        self.events = _number_events(features, groups)
         self.members = [np.flatnonzero(processes == p) for p in range(processes.max() + 1)]
         self.grids = Grids(features, categories, self.members)
         self.places = self.place(features)
-        self.batches = self.deal(len(features))[events]
+        self.batches = self._deal(len(features))[self.events]
         # Weights of these sizes and signs give the same densities, and never cancel.
         self.sizes, self.signs = np.abs(weights), np.sign(weights)
         for rows in self.members:
@@ -112,9 +115,19 @@ class Simulation:
         """The places of any events on these grids."""
         return _core.feature_places(self.grids.axes, features, self.call)
 
-    def deal(self, n_rows: int) -> NDArray[np.uint8]:
-        """A batch for each of some rows."""
+    def _deal(self, n_rows: int) -> NDArray[np.uint8]:
         return self.rng.integers(N_BATCHES, size=n_rows, dtype=np.uint8)
+
+    def batches_of(self, n_rows: int, groups: Groups | None) -> NDArray[np.uint8]:
+        """Deal other rows into batches. Those of an event in this simulation go where it is."""
+        if groups is None:
+            return self._deal(n_rows)
+        if self.groups is None:
+            raise ScoreQuantError("groups is given, but not for the nominal events; give both")
+        events, numbers = np.unique(np.append(self.groups, groups), return_inverse=True)
+        batches = self._deal(len(events))
+        batches[numbers[: len(self.groups)]] = self.batches
+        return batches[numbers[len(self.groups) :]]
 
     def regress(self, rows: Labels, weights: Floats, values: Floats) -> Regression:
         """Regress on the features of some rows."""
@@ -151,15 +164,11 @@ def _fit_log_yields(simulation: Simulation) -> tuple[list[Splines], Floats]:
     drawn, inflation = thin(importance, OPTIONS.logistic_rows, simulation.rng)
     rows, folds = rows.take(drawn, inflation), simulation.batches[drawn] % N_FOLDS
 
-    fits = [whole := logistic(rows, rough.logits)]
+    whole = logistic(rows, rough.logits)
     whole.descend()
     if whole.add_pairs():
         whole.descend()
-    for fold in range(N_FOLDS):
-        fits.append(logistic(rows.take(folds != fold), whole.logits))
-        if (folds != fold).any():
-            fits[-1].descend(OPTIONS.fold_sweeps)
-    log_yields = [side_by_side(fit.logits) for fit in fits]
+    log_yields = list(map(side_by_side, [whole.logits, *whole.without_each(folds, N_FOLDS)]))
     for splines in log_yields:
         splines.values[0] += np.log(yields / yields.max() / effective)
     return log_yields, importance

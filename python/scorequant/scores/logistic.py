@@ -1,6 +1,6 @@
 """Which process an event came from, as a smooth function of its features."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from .._base.arguments import Floats, Labels
 from .._base.threads import Call
 from ..data.feature_map import Splines, Term
 from .grids import Grids
-from .shrinkage import Linearised, Smoother, interacting_pairs
+from .shrinkage import Noise, Smoother, interacting_pairs
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class LogisticOptions:
     # Smoothing may cost some likelihood, but a step that raises the loss this much has overshot.
     overshoot: float = 1.02
     most_halvings: int = 10
+    # A fold's fit starts from the whole one, about one step from its own answer.
+    fold_sweeps: int = 2
 
 
 OPTIONS = LogisticOptions()
@@ -59,67 +61,101 @@ class Logistic:
         self._values = np.stack([self._at(logit) for logit in start])
         # Of two processes only the difference matters.
         self._free = range(len(start) if len(start) > 2 else len(start) - 1)
+        self._update()
 
     def _at(self, logit: Splines) -> Floats:
         return _core.spline_values(logit.pruned(), self._rows.places, self._call)[:, 0]
 
-    def _softmax(self) -> tuple[Floats, Floats]:
-        """Every process's probability at each row, and minus the log of the true one."""
+    def _update(self) -> None:
+        """Find every process's probability at each row, and the loss."""
         shifted = self._values - self._values.max(axis=0)
         true = np.take_along_axis(shifted, self._rows.processes[None], 0)[0]
         odds = np.exp(shifted)
         totals = odds.sum(axis=0)
-        return odds / totals, np.log(totals) - true
+        self._probabilities = odds / totals
+        self._loss = float(self._rows.weights @ (np.log(totals) - true))
 
     def doubt(self) -> Floats:
         """The probability that each row is given to a wrong process."""
-        return -np.expm1(-self._softmax()[1])
+        return 1 - np.take_along_axis(self._probabilities, self._rows.processes[None], 0)[0]
 
-    def _linearised(self, process: int, probabilities: Floats) -> Linearised:
-        """The least-squares problem of one process's Newton step."""
-        probabilities = probabilities[process]
-        places, processes, weights, events = self._rows
-        residuals = weights * ((processes == process) - probabilities)
+    def _residuals(self, process: int) -> Floats:
+        found = self._rows.processes == process
+        residuals: Floats = self._rows.weights * (found - self._probabilities[process])
+        return residuals
+
+    def _curvatures(self, process: int) -> tuple[Floats, Noise]:
+        """The rows' weights in the Hessian, and the noise of the gradient."""
+        probabilities, residuals = self._probabilities[process], self._residuals(process)
+        curvatures = self._rows.weights * (probabilities * (1 - probabilities) + 1e-9)
         # A row that is surely wrong has no curvature, and Newton's step for it would be endless.
-        curvatures = weights * (probabilities * (1 - probabilities) + 1e-9)
         curvatures = np.maximum(curvatures, np.abs(residuals) / 4)
         # Uneven weights and copies make rows noisier than the likelihood says.
-        dispersion = (np.sum(np.bincount(events, residuals) ** 2) + 1) / (curvatures.sum() + 1)
+        scatter = np.sum(np.bincount(self._rows.events, residuals) ** 2)
+        dispersion = (scatter + 1) / (curvatures.sum() + 1)
+        return curvatures, lambda shapes, nodes, sizes: dispersion * sizes
 
-        def on(terms: Sequence[Term]) -> tuple[Smoother, Floats]:
-            gram = _core.spline_gram(terms, places, curvatures, self._call)
-            smoother = Smoother(self._grids, terms, gram, lambda _, __, sizes: dispersion * sizes)
-            return smoother, _core.spline_moments(terms, places, residuals[:, None], self._call)
+    def _gradient(self, terms: Sequence[Term], residuals: Floats) -> Floats:
+        return _core.spline_moments(terms, self._rows.places, residuals[:, None], self._call)
 
-        return on
+    def _smoother(self, terms: Sequence[Term], curvatures: Floats, noise: Noise) -> Smoother:
+        gram = _core.spline_gram(terms, self._rows.places, curvatures, self._call)
+        return Smoother(self._grids, terms, gram, noise)
+
+    def _step(self, process: int, smoother: Smoother) -> None:
+        terms, values = self.logits[process]
+        target = smoother.improve(values, self._gradient(terms, self._residuals(process)))
+        allowed = OPTIONS.overshoot * self._loss + 1
+        for _ in range(OPTIONS.most_halvings):
+            self.logits[process] = Splines(terms, target)
+            self._values[process] = self._at(self.logits[process])
+            self._update()
+            if self._loss <= allowed:
+                break
+            target = (values + target) / 2
+
+    def descend(self) -> None:
+        """Take Newton steps until they gain little."""
+        for _ in range(OPTIONS.most_sweeps):
+            before = self._loss
+            for process in self._free:
+                terms = self.logits[process].terms
+                self._step(process, self._smoother(terms, *self._curvatures(process)))
+            if abs(before - self._loss) < OPTIONS.tolerance * self._loss:
+                break
+
+    def _shown_pairs(self, process: int) -> tuple[Term, ...]:
+        hessian, residuals = self._curvatures(process), self._residuals(process)
+        return interacting_pairs(
+            self._grids,
+            lambda terms: self._smoother(terms, *hessian).evidence(
+                self._gradient(terms, residuals)
+            ),
+        )
 
     def add_pairs(self) -> bool:
-        """Give each process the pairs that its residuals show, and say whether any is new."""
-        probabilities, grown = self._softmax()[0], False
-        for process in self._free:
-            logit = self.logits[process]
-            if pairs := interacting_pairs(self._grids, self._linearised(process, probabilities)):
-                self.logits[process] = logit.on(logit.terms + self._grids.refined(pairs))
-                grown = True
-        return grown
+        """Give each process the pairs that its residuals show, and say whether there are any."""
+        shown = {process: self._shown_pairs(process) for process in self._free}
+        for process, pairs in shown.items():
+            self.logits[process] = self.logits[process].on(self.logits[process].terms + pairs)
+        return any(shown.values())
 
-    def descend(self, most_sweeps: int = OPTIONS.most_sweeps) -> None:
-        """Take Newton steps until they gain little."""
-        probabilities, losses = self._softmax()
-        loss = self._rows.weights @ losses
-        for _ in range(most_sweeps):
-            before = loss
-            for process in self._free:
-                terms, values = self.logits[process]
-                smoother, gradient = self._linearised(process, probabilities)(terms)
-                target = smoother.improve(values, gradient)
-                allowed = OPTIONS.overshoot * loss + 1
-                for _ in range(OPTIONS.most_halvings):
-                    self.logits[process] = Splines(terms, target)
-                    self._values[process] = self._at(self.logits[process])
-                    probabilities, losses = self._softmax()
-                    if (loss := self._rows.weights @ losses) <= allowed:
-                        break
-                    target = (values + target) / 2
-            if abs(before - loss) < OPTIONS.tolerance * loss:
-                break
+    def without_each(self, folds: NDArray[Any], n_folds: int) -> Iterator[list[Splines]]:
+        """The logits that are found without each fold, from this fit's Hessian less the fold's."""
+        places, hessians = self._rows.places, {}
+        for process in self._free:
+            terms, (curvatures, noise) = self.logits[process].terms, self._curvatures(process)
+            gram = _core.spline_gram(terms, places, curvatures, self._call)
+            hessians[process] = terms, curvatures, gram, noise
+        for fold in range(n_folds):
+            if (out := folds == fold).all():
+                yield self.logits
+                continue
+            smoothers = {}
+            for process, (terms, curvatures, gram, noise) in hessians.items():
+                own = _core.spline_gram(terms, places[out], curvatures[out], self._call)
+                smoothers[process] = Smoother(self._grids, terms, gram - own, noise)
+            rest = Logistic(self._grids, self._rows.take(~out), self.logits, self._call)
+            for process in [*smoothers] * OPTIONS.fold_sweeps:
+                rest._step(process, smoothers[process])
+            yield rest.logits

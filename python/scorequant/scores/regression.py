@@ -44,8 +44,8 @@ class Regression:
 
         self._take(Splines(((),), self._values.sum(axis=0, keepdims=True) / weights.sum()))
         self._refit(grids.main_terms())
-        if pairs := interacting_pairs(grids, self._linearised):
-            self._refit(grids.main_terms() + grids.refined(pairs))
+        if pairs := interacting_pairs(grids, self._evidence):
+            self._refit(grids.main_terms() + pairs)
 
     def _take(self, fit: Splines) -> None:
         self._fit = fit
@@ -72,13 +72,14 @@ class Regression:
 
         return Smoother(self._grids, terms, gram, noise), moments
 
-    def _linearised(self, terms: Sequence[Term]) -> tuple[Smoother, Floats]:
+    def _evidence(self, terms: Sequence[Term]) -> float:
         smoother, moments = self._smoother(terms)
-        return smoother, moments.sum(axis=0)
+        return smoother.evidence(moments.sum(axis=0))
 
     def _refit(self, terms: tuple[Term, ...]) -> None:
-        smoother, residuals = self._linearised(terms)
-        self._take(Splines(terms, smoother.improve(self._fit.on(terms).values, residuals)))
+        smoother, moments = self._smoother(terms)
+        values = smoother.improve(self._fit.on(terms).values, moments.sum(axis=0))
+        self._take(Splines(terms, values))
 
     def fit(self) -> Splines:
         """The functions."""

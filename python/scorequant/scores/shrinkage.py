@@ -104,12 +104,10 @@ def _at_scales(nodes: slice, shapes: Floats, sizes: Floats, noise: Floats) -> _M
     return _Modes(nodes, shapes, kept / noise / 2, costs, kept / sizes)
 
 
-# For any terms: their smoother, and the moments of a fit's residuals.
-Linearised: TypeAlias = Callable[[Sequence[Term]], tuple[Smoother, Floats]]
-
-
-def interacting_pairs(grids: Grids, problem: Linearised) -> list[Term]:
-    """The trial pairs that a fit's residuals show, the clearest first."""
-    found = {pair: Smoother.evidence(*problem(((), pair))) for pair in grids.trial_pairs()}
+def interacting_pairs(
+    grids: Grids, evidence: Callable[[Sequence[Term]], float]
+) -> tuple[Term, ...]:
+    """Terms for the pairs that have ``evidence`` in a fit's residuals, the clearest first."""
+    found = {pair: evidence(((), pair)) for pair in grids.trial_pairs()}
     shown = [pair for pair in found if found[pair] > OPTIONS.evidence]
-    return sorted(shown, key=found.__getitem__, reverse=True)
+    return grids.refined(sorted(shown, key=found.__getitem__, reverse=True))

@@ -17,8 +17,8 @@ from .._base.errors import ScoreQuantError
 from .._base.threads import Call
 from ..data.feature_map import read_features
 from ..data.processes import read_processes
-from ..data.sample import ScoreSample, indexed
-from .learning import Simulation, learn_map, number_events, pool
+from ..data.sample import ScoreSample, indexed, read_groups
+from .learning import Simulation, learn_map, pool
 from .rates import read_pair, read_rates
 from .varied import VariedEvents, as_weights
 
@@ -56,6 +56,7 @@ def from_variations(
     signal: Any,
     rates: Any = None,
     variations: Any = None,
+    groups: Any = None,
     seed: int = 0,
     n_threads: int | None = None,
     progress: bool | None = None,
@@ -84,6 +85,8 @@ def from_variations(
     variations
         ``{parameter: (up, down)}``, at plus and minus one unit. A side is all events' whole
         weights, or `VariedEvents`. If ``down`` is None it mirrors ``up``.
+    groups
+        Each row's event number, if an event has several rows or comes again in `VariedEvents`.
     seed
         Deals the events into folds.
     n_threads
@@ -102,29 +105,30 @@ def from_variations(
     variations = read_mapping(variations, "variations", "{parameter: (up, down)}")
     pairs = {f"variations[{name!r}]": pair for name, pair in variations.items()}
     pairs = {argument: read_pair(pair, argument) for argument, pair in pairs.items()}
-    per_row = {"features": features, "weights": weights, "process": process}
+    per_row = {"features": features, "weights": weights, "process": process, "groups": groups}
     for argument, pair in pairs.items():
         per_row |= {f"{argument}[{place}]": _nominal_rows(side) for place, side in enumerate(pair)}
     check_aligned(per_row)
     names, slopes = read_rates(titles, signal, rates, variations)
     background = slopes[processes, 0] == 0
+    keys = None if groups is None else read_groups(groups, len(nominal))
     rng = np.random.default_rng(read_integer(seed, "seed", 0, 2**64 - 1))
 
     with Call("from_variations", n_threads, progress) as call:
-        pooled, events = pool(processes, nominal, background), number_events(matrix)
-        simulation = Simulation(
-            matrix, feature_names, categories, nominal, pooled, events, rng, call
-        )
+        pooled = pool(processes, nominal, background)
+        simulation = Simulation(matrix, feature_names, categories, nominal, pooled, keys, rng, call)
         derivatives = np.empty((len(nominal), len(names)), order="F")
         n_rates, sides = len(names) - len(pairs), {}
         derivatives[:, :n_rates] = nominal[:, None] * slopes[processes, :n_rates]
         for column, (argument, pair) in enumerate(pairs.items(), n_rates):
             up, down = _read_sides(pair, argument, simulation, titles, processes)
-            sides[names[column]], derivatives[:, column] = (up, down), (up - down) / 2
+            sides[names[column]] = up, down
+            np.subtract(up, down, out=derivatives[:, column])
+        derivatives[:, n_rates:] /= 2
         learnt = learn_map(simulation, derivatives)
         scores = learnt.map.scores(matrix, call)
     sample = ScoreSample(
-        scores, nominal, names=names, derivatives=derivatives, background=background
+        scores, nominal, names=names, derivatives=derivatives, background=background, groups=keys
     )
     vars(sample).update(variations=sides, _learnt=learnt)
     return indexed(sample, **per_row)

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _core
 from .._base.arguments import Floats, Labels, Names, check_aligned, read_vector
 from .._base.errors import ScoreQuantError
 from ..data.feature_map import node_ranges, read_features_like
 from ..data.processes import process_index, read_processes
+from ..data.sample import read_groups
 from .learning import Simulation
 from .regression import Regression
 
@@ -45,16 +47,21 @@ class VariedEvents:
     process
         Their processes, for another sample. It replaces the processes that it holds, and leaves
         the others as they are. Without it, the rows are the nominal events, in the same order.
+    groups
+        Their event numbers, if they are the nominal events again after another selection. The
+        noise that the two share then cancels.
     """
 
     features: Any
     weights: Any = None
     process: Any = None
+    groups: Any = None
 
 
 class _Rows(NamedTuple):
     places: Floats
     weights: Floats
+    batches: NDArray[np.uint8]
 
 
 def _distributions(simulation: Simulation, rows: _Rows) -> Floats:
@@ -67,7 +74,7 @@ def _distributions(simulation: Simulation, rows: _Rows) -> Floats:
 def _closes(simulation: Simulation, nominal: _Rows, varied: _Rows, reweighted: Floats) -> bool:
     wanted = _distributions(simulation, varied)
     effect = np.abs(wanted - _distributions(simulation, nominal)).max()
-    miss = np.abs(wanted - _distributions(simulation, _Rows(nominal.places, reweighted))).max()
+    miss = np.abs(wanted - _distributions(simulation, nominal._replace(weights=reweighted))).max()
     noise = np.hypot(np.linalg.norm(nominal.weights), np.linalg.norm(varied.weights))
     return bool(miss <= OPTIONS.share * effect + OPTIONS.noise * noise)
 
@@ -83,14 +90,9 @@ def _ratios(simulation: Simulation, rows: Labels, nominal: _Rows, sides: Sequenc
     values = np.vstack(list(map(np.outer, (part.weights for part in parts), contrasts)))
     weights = np.zeros(len(values))
     weights[: len(rows)] = simulation.sizes[rows] / simulation.sizes[rows].sum()
-    # An event and its moved self share a batch, so that the noise which they share cancels.
-    batches = [
-        simulation.batches[rows] if len(places) == len(rows) else simulation.deal(len(places))
-        for places, _ in parts
-    ]
-    places, call = np.vstack([part.places for part in parts]), simulation.call
-    fit = Regression(simulation.grids, places, weights, values, np.concatenate(batches), call).fit()
-    changes = _core.spline_values(fit, nominal.places, call) @ np.sign(contrasts[1:]).T
+    places, _, batches = map(np.concatenate, zip(*parts, strict=True))
+    fit = Regression(simulation.grids, places, weights, values, batches, simulation.call).fit()
+    changes = _core.spline_values(fit, nominal.places, simulation.call) @ np.sign(contrasts[1:]).T
     ratios: Floats = simulation.signs[rows] * changes.T
     return ratios
 
@@ -106,8 +108,10 @@ def _reweighted(
     )
     if not (unit := simulation.sizes[rows].sum()):
         raise refusal
-    nominal = _Rows(simulation.places[rows], simulation.weights[rows] / unit)
-    sides = [_Rows(places, weights / unit) for places, weights in sides]
+    nominal = _Rows(
+        simulation.places[rows], simulation.weights[rows] / unit, simulation.batches[rows]
+    )
+    sides = [side._replace(weights=side.weights / unit) for side in sides]
     found = []
     for side, ratios in zip(sides, _ratios(simulation, rows, nominal, sides), strict=True):
         weights = nominal.weights * np.maximum(1 + ratios, 0)
@@ -132,15 +136,21 @@ def _by_process(
                 f"features has {len(features):,} rows for {len(processes):,} nominal events; give "
                 "one for each, or weights and process too"
             )
-        own = processes
+        # An event and its moved self share a batch, so that the noise which they share cancels.
+        own, batches = processes, simulation.batches
     elif events.weights is None:
         raise ScoreQuantError("process is given without weights; give each event's expected yield")
     else:
         names, numbers = read_processes(events.process, len(features))
         own = np.array([process_index(name, titles, "process") for name in names], int)[numbers]
+        groups = None if events.groups is None else read_groups(events.groups, len(features))
+        batches = simulation.batches_of(len(features), groups)
+        if groups is None and np.array_equal(own, processes):
+            batches = simulation.batches
     given = simulation.weights if events.weights is None else events.weights
     places, weights = simulation.place(features), read_vector(given, "weights", len(features))
-    return {p: _Rows(places[own == p], weights[own == p]) for p in np.unique(own).tolist()}
+    members = {process: own == process for process in np.unique(own).tolist()}
+    return {p: _Rows(places[rows], weights[rows], batches[rows]) for p, rows in members.items()}
 
 
 def as_weights(

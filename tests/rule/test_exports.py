@@ -1,24 +1,11 @@
 import subprocess
 
-import correctionlib
-import correctionlib.schemav2
 import numpy as np
 import pytest
 
 import scorequant as sq
+from exported_rules import compiled_labels, correction_labels
 
-MAIN = """
-#include <cstdio>
-#include <vector>
-#include "rule.h"
-int main() {
-  for (const char* name : cuts::columns) std::fprintf(stderr, "%s|", name);
-  std::vector<double> row(cuts::n_columns);
-  while (std::fread(row.data(), sizeof(double), row.size(), stdin) == row.size()) {
-    std::printf("%d\\n", cuts::bin(row));
-  }
-}
-"""
 NAMES = ['mu"); exit(1); //', "θ\\n", "a*/b??/", "line\nbreak", "x", "$name"]
 
 
@@ -30,21 +17,6 @@ def random_rule(n_bins, rank, n_columns, rng):
     origin = 1e3 * units * rng.normal(size=n_columns)
     rule = sq.Quantizer(origin, projection, centres, -0.5 * (centres**2).sum(axis=1), names)
     return rule, origin + units * rng.normal(size=(100_000, n_columns))
-
-
-def compiled_labels(rule, scores, folder):
-    rule.to_cpp(folder / "rule.h", name="cuts")
-    (folder / "main.cpp").write_text(MAIN)
-    flags = ["-std=c++11", "-O1", "-Wall", "-Wextra", "-pedantic", "-Werror"]
-    subprocess.run(["g++", *flags, "main.cpp", "-o", "main"], cwd=folder, check=True)
-    run = subprocess.run(folder / "main", input=scores.tobytes(), capture_output=True, check=True)
-    return np.array(run.stdout.split(), dtype=int), run.stderr.decode()
-
-
-def correction_labels(rule, scores):
-    text = rule.to_correctionlib(name="cuts")
-    correctionlib.schemav2.CorrectionSet.model_validate_json(text)
-    return correctionlib.CorrectionSet.from_string(text)["cuts"].evaluate(*scores.T)
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (10, 1, 6), (7, 3, 6), (20, 12, 12)], ids=str)
