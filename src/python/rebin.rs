@@ -6,7 +6,9 @@ use pyo3::prelude::*;
 use super::convert::{Record, record};
 use super::run;
 use super::workspace::BinnedLikelihood;
+use crate::linalg::Matrix;
 use crate::objective::Floors;
+use crate::solvers::smoother::{Denoised, Lines};
 use crate::workspace::BinnedModel;
 use crate::workspace::rebin::{Figure, Request, Strip};
 
@@ -106,7 +108,34 @@ fn rebin_strips<'py>(
     strips.into_iter().map(describe).collect()
 }
 
+/// Templates with the same bins, without their noise. Each has rows for its contents, their
+/// variances and then its shifts, and comes back as it is if it is to be left alone.
+#[pyfunction]
+fn denoise(py: Python<'_>, templates: Vec<Matrix>) -> PyResult<Bound<'_, PyAny>> {
+    let smoothed = py.detach(|| {
+        let bins = templates.first().map_or(0, Matrix::width);
+        let lines = Lines::of(bins, templates.iter().map(|rows| (&rows[0], &rows[1])));
+        let smooth = |rows: &Matrix| {
+            let smooth = Denoised::of(&rows[0], &rows[1], &lines)?;
+            let shifts = rows.rows().skip(2).map(|shift| smooth.shift(shift));
+            Some(Matrix::from_rows(
+                bins,
+                [smooth.contents(), smooth.variances()]
+                    .into_iter()
+                    .chain(shifts),
+            ))
+        };
+        Vec::from_iter(
+            templates
+                .iter()
+                .map(|rows| smooth(rows).unwrap_or_else(|| rows.clone())),
+        )
+    });
+    Vec::from_iter(&smoothed).into_pyobject(py)
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(denoise, module)?)?;
     module.add_function(wrap_pyfunction!(rebin, module)?)?;
     module.add_function(wrap_pyfunction!(rebin_figures, module)?)?;
     module.add_function(wrap_pyfunction!(rebin_strips, module)?)

@@ -23,7 +23,7 @@ use crate::linalg::Matrix;
 use crate::objective::Floors;
 use crate::require;
 use crate::runtime::Runtime;
-use crate::solvers::smoother::Denoised;
+use crate::solvers::smoother::{Denoised, Lines};
 
 /// Bins whose figure is this many times worse than that of the fine ones measure only rounding.
 const BLIND: f64 = 1e4;
@@ -103,8 +103,8 @@ pub struct Rebinned {
 
 /// The model with every template that states errors smoothed; `None` if none is.
 fn denoised(model: &BinnedModel, runtime: &Runtime) -> Result<Option<BinnedModel>> {
-    let smooth = |given: &Template| {
-        let smooth = Denoised::of(&given.nominal, &given.variance)?;
+    let smooth = |given: &Template, lines: &Lines| {
+        let smooth = Denoised::of(&given.nominal, &given.variance, lines)?;
         let shifts = |shifts: &Matrix| {
             Matrix::from_rows(
                 shifts.width(),
@@ -114,8 +114,8 @@ fn denoised(model: &BinnedModel, runtime: &Runtime) -> Result<Option<BinnedModel
         Some(Template {
             odd: shifts(&given.odd),
             even: shifts(&given.even),
-            nominal: smooth.contents,
-            variance: smooth.variances,
+            nominal: smooth.contents(),
+            variance: smooth.variances(),
             scalings: given.scalings.clone(),
             shapes: given.shapes.clone(),
             bin_factors: given.bin_factors.clone(),
@@ -124,7 +124,12 @@ fn denoised(model: &BinnedModel, runtime: &Runtime) -> Result<Option<BinnedModel
     };
     let (mut result, mut any) = (model.clone(), false);
     for channel in &mut result.channels {
-        let smoothed = runtime.map(channel.templates.par_iter(), smooth)?;
+        let histograms = channel
+            .templates
+            .iter()
+            .map(|one| (&one.nominal[..], &one.variance[..]));
+        let lines = Lines::of(channel.bins(), histograms);
+        let smoothed = runtime.map(channel.templates.par_iter(), |one| smooth(one, &lines))?;
         any |= smoothed.iter().any(Option::is_some);
         let pairs = smoothed.into_iter().zip(channel.templates.iter());
         channel.templates = pairs
