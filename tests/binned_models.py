@@ -105,3 +105,29 @@ def large_workspace(n_channels=20, n_bins=100, n_parameters=500, seed=0):
         channels[f"channel{index}"] = samples
         observed[f"channel{index}"] = rng.poisson(contents.sum(axis=0))
     return workspace(channels, observed)
+
+
+def sparse_workspace(seed, n_bins=12):
+    """Too few simulated events: empty bins padded to 1e-9, and variations that are all noise."""
+    rng = np.random.default_rng(seed)
+
+    def noisy(nominal):
+        stray, varied = rng.choice([1e-9, 0.2], n_bins), nominal * rng.lognormal(0, 0.3, n_bins)
+        return list(np.where(rng.random(n_bins) < 0.1, stray, varied))
+
+    channels, observed = {"a": [], "b": []}, {}
+    for channel, samples in channels.items():
+        falls = np.exp(-np.arange(n_bins) / [[9], [2], [2]]) * [[1], [5], [5]]
+        contents = np.where(rng.random(falls.shape) < 0.3, 1e-9, rng.lognormal(np.log(falls), 1.5))
+        for process, nominal in enumerate(contents):
+            sides = [{"hi_data": noisy(nominal), "lo_data": noisy(nominal)} for _ in range(8)]
+            modifiers = [modifier(f"np{k}", "histosys", pair) for k, pair in enumerate(sides)]
+            modifiers = [one for one in modifiers if rng.random() < 0.6]
+            if process == 0:
+                modifiers.append(modifier("mu", "normfactor"))
+            elif seed % 2:
+                errors = list(np.sqrt(0.3 * nominal) * (nominal > 1e-9))
+                modifiers.append(modifier(f"stat_{channel}", "staterror", errors))
+            samples.append(sample(f"process{process}", nominal, *modifiers))
+        observed[channel] = rng.poisson(contents[1:].sum(axis=0))
+    return workspace(channels, observed)

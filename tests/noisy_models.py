@@ -1,6 +1,7 @@
 """Workspaces from a finite simulation, with the exact templates that they fluctuate about."""
 
 import numpy as np
+
 from binned_models import modifier, sample, workspace
 
 

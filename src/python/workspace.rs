@@ -7,8 +7,8 @@ use super::convert::{Record, record};
 use super::run;
 use crate::linalg::Matrix;
 use crate::workspace::{
-    BinnedModel, Channel, Constraint, Curvature, Exclusion, OwnFactor, Parameter, Scaling,
-    Sensitivity, Template, Uncertainties, minimise,
+    BinnedModel, Channel, Constraint, Curvature, Exclusion, Minimiser, OwnFactor, Parameter,
+    Scaling, Sensitivity, Template, Uncertainties,
 };
 
 type Vector<'py> = PyReadonlyArray1<'py, f64>;
@@ -109,7 +109,7 @@ fn exclusion_record<'py>(py: Python<'py>, exclusion: &Exclusion) -> PyResult<Rec
     Ok(record! { py;
         "observed" => exclusion.observed,
         "expected" => exclusion.expected,
-        "estimate" => exclusion.estimate,
+        "fits" => Vec::from_iter(exclusion.fits.iter().map(|x| PyArray1::from_slice(py, x))),
         "converged" => exclusion.converged,
     })
 }
@@ -165,7 +165,7 @@ impl BinnedLikelihood {
     fn fit<'py>(&self, start: Vector<'py>, call: &Bound<'py, PyAny>) -> PyResult<Record<'py>> {
         let (py, model, start) = (call.py(), &self.model, start.as_slice()?);
         let (best, point, spread) = run(py, call, |runtime| {
-            let best = minimise(model, &model.parameters, start, runtime)?;
+            let best = Minimiser::new(model, runtime).minimise(&model.parameters, start)?;
             let (point, spread) = (model.point(&best.x), Uncertainties::at(model, &best.x));
             Ok((best, point, spread))
         })?;
@@ -218,8 +218,8 @@ impl BinnedLikelihood {
             for batch in held.chunks(64) {
                 estimates.extend(runtime.map(batch, |&(index, value)| {
                     let model = self.model.holding(index, value);
-                    let best = minimise(&model, &model.parameters, x, runtime).ok();
-                    let best = best.filter(|best| best.converged);
+                    let best = Minimiser::new(&model, runtime).minimise(&model.parameters, x);
+                    let best = best.ok().filter(|best| best.converged);
                     best.map_or(f64::NAN, |best| best.x[interest])
                 })?);
                 runtime.report(estimates.len() as f64 / held.len() as f64);

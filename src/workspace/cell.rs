@@ -8,6 +8,7 @@ use crate::linalg::Matrix;
 
 /// Several factors in one bin are solved by iteration, until a round gains less than this.
 const SETTLED: f64 = 1e-14;
+const ROUNDING: f64 = 1e-14;
 const MOST_ROUNDS: usize = 100;
 const MOST_HALVINGS: usize = 30;
 
@@ -154,7 +155,7 @@ impl<'a> BinCell<'a> {
         let (factors, size) = (own.len(), self.reach.len());
         let (residual, weight) = if count > 0.0 {
             let ratio = count / self.expected;
-            (1.0 - ratio, ratio / self.expected)
+            (difference(1.0, ratio), ratio / self.expected)
         } else {
             (1.0, 0.0)
         };
@@ -184,8 +185,7 @@ impl<'a> BinCell<'a> {
             self.system[k][k] += curvature;
         }
         for (k, own) in own.iter().enumerate() {
-            let rounding = 1e-13 * weight * self.reach[k].powi(2);
-            self.swept[k] = own.is_inside(self.factors[k]) && self.system[k][k] > rounding;
+            self.swept[k] = own.is_inside(self.factors[k]) && self.system[k][k] > 0.0;
             if self.swept[k] {
                 sweep(&mut self.system, k);
             }
@@ -215,6 +215,17 @@ impl<'a> BinCell<'a> {
     }
 }
 
+/// `a − b`, or zero where only rounding is left. A free factor absorbs all that the shared
+/// parameters do to its bin, and their curvature must then not come out negative.
+#[inline]
+fn difference(a: f64, b: f64) -> f64 {
+    if (a - b).abs() > ROUNDING * a.abs() {
+        a - b
+    } else {
+        0.0
+    }
+}
+
 /// Goodnight's sweep: the swept block holds its inverse, its rows the solutions, and the rest the
 /// Schur complement.
 #[inline]
@@ -226,7 +237,8 @@ fn sweep(system: &mut Matrix, pivot: usize) {
     for row in (0..height).filter(|&row| row != pivot) {
         let multiple = std::mem::take(&mut system[row][pivot]);
         for column in 0..width {
-            system[row][column] -= multiple * system[pivot][column];
+            let taken = multiple * system[pivot][column];
+            system[row][column] = difference(system[row][column], taken);
         }
     }
 }

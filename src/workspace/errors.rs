@@ -4,11 +4,16 @@ use super::cell::BinCell;
 use super::channel::Channel;
 use super::cholesky::{Cholesky, RIDGE};
 use super::model::{BinnedModel, Curvature};
+use super::parameter::{Constraint, Parameter};
 use crate::linalg::{Matrix, add_scaled, dot};
 
-/// Whether the ridge, and not the model, is what keeps a variance finite.
-fn is_flat(variance: f64, curvature: f64) -> bool {
-    variance * curvature.max(RIDGE) * RIDGE > 1e-3
+/// Infinite if it is the ridge or rounding, and not the model, that keeps the variance finite.
+fn standard_error(variance: f64, curvature: f64) -> f64 {
+    if variance * curvature.max(RIDGE) * RIDGE > 1e-3 {
+        f64::INFINITY
+    } else {
+        variance.sqrt()
+    }
 }
 
 /// The inverse of the observed information, with the parameters on a bound held.
@@ -44,14 +49,31 @@ fn visit_responses(channel: &Channel, x: &[f64], mut visit: impl FnMut(usize, &B
     }
 }
 
+/// The curvatures by which to judge flatness. A free own factor can absorb a shared parameter's
+/// whole curvature, so they are taken with such factors held.
+fn curvatures(model: &BinnedModel, x: &[f64], hessian: &Matrix) -> Vec<f64> {
+    let diagonal = |matrix: &Matrix| Vec::from_iter((0..x.len()).map(|index| matrix[index][index]));
+    let is_free = |own: &Parameter| own.constraint == Constraint::Free;
+    if !model.all_parameters().skip(x.len()).any(is_free) {
+        return diagonal(hessian);
+    }
+    let (mut held, point) = (model.clone(), model.point(x));
+    for (parameter, &value) in held.all_parameters_mut().zip(&point).skip(x.len()) {
+        *parameter = parameter.fixed_at(value);
+    }
+    diagonal(&held.expand(x, Curvature::GaussNewton).hessian)
+}
+
 impl Uncertainties {
-    /// One standard error, with the parameters of `free` profiled.
-    pub fn of_one(information: &Matrix, free: Vec<usize>, index: usize) -> f64 {
-        let unit = Vec::from_iter((0..information.height()).map(|row| f64::from(row == index)));
-        match Cholesky::of(information, free, RIDGE).map(|factor| factor.solve(&unit)[index]) {
-            Some(variance) if !is_flat(variance, information[index][index]) => variance.sqrt(),
-            _ => f64::INFINITY,
-        }
+    /// One standard error on Asimov data at their own `x`, where no bound holds a parameter.
+    pub fn of_one(asimov: &BinnedModel, x: &[f64], index: usize) -> f64 {
+        let information = asimov.expand(x, Curvature::GaussNewton).hessian;
+        let free =
+            (0..x.len()).filter(|&other| other == index || !asimov.parameters[other].is_fixed());
+        let unit = Vec::from_iter((0..x.len()).map(|other| f64::from(other == index)));
+        let factor = Cholesky::of(&information, free.collect(), RIDGE);
+        let variance = factor.map_or(f64::INFINITY, |factor| factor.solve(&unit)[index]);
+        standard_error(variance, curvatures(asimov, x, &information)[index])
     }
 
     /// `None` where the loss curves downwards.
@@ -59,10 +81,9 @@ impl Uncertainties {
         let hessian = model.expand(x, Curvature::Exact).hessian;
         let inside = (0..x.len()).filter(|&index| model.parameters[index].is_inside(x[index]));
         let covariance = Cholesky::of(&hessian, inside.collect(), RIDGE)?.inverse();
-        let mut errors = Vec::from_iter((0..x.len()).map(|index| match covariance[index][index] {
-            variance if is_flat(variance, hessian[index][index]) => f64::INFINITY,
-            variance => variance.sqrt(),
-        }));
+        let curvatures = curvatures(model, x, &hessian);
+        let error = |index: usize| standard_error(covariance[index][index], curvatures[index]);
+        let mut errors = Vec::from_iter((0..x.len()).map(error));
         for channel in model.channels.iter().filter(|one| !one.own.is_empty()) {
             let (first, slots) = (errors.len(), &channel.parameters);
             errors.resize(first + channel.own.len() * channel.bins(), 0.0);
@@ -77,8 +98,11 @@ impl Uncertainties {
                         response[slot] * (2.0 * below + block[slot][slot] * response[slot])
                     };
                     let induced: f64 = (0..slots.len()).map(term).sum();
-                    let variance = cell.covariance(factor, factor) + induced;
-                    errors[first + factor * channel.bins() + bin] = variance.sqrt();
+                    let alone = cell.covariance(factor, factor);
+                    if alone > 0.0 {
+                        errors[first + factor * channel.bins() + bin] =
+                            standard_error(alone + induced, alone.recip());
+                    }
                 }
             });
         }

@@ -4,9 +4,9 @@
 use std::f64::consts::{SQRT_2, TAU};
 
 use super::errors::Uncertainties;
-use super::model::{BinnedModel, Curvature};
-use super::newton::minimise;
-use super::profile::{Jet, Profile, crossing};
+use super::model::BinnedModel;
+use super::profile::{Jet, MOST_WELLS, Profile, crossing};
+use super::search::Minimiser;
 use crate::error::Result;
 use crate::runtime::Runtime;
 
@@ -62,13 +62,7 @@ pub struct Sensitivity {
 impl Sensitivity {
     /// From the Fisher information at `x`, and infinite if nuisances can mimic the parameter.
     pub fn sigma(asimov: &BinnedModel, interest: usize, x: &[f64]) -> f64 {
-        let information = asimov.expand(x, Curvature::GaussNewton).hessian;
-        let is_free = |&index: &usize| index == interest || !asimov.parameters[index].is_fixed();
-        Uncertainties::of_one(
-            &information,
-            (0..x.len()).filter(is_free).collect(),
-            interest,
-        )
+        Uncertainties::of_one(asimov, x, interest)
     }
 
     pub fn of(
@@ -106,8 +100,8 @@ impl Sensitivity {
 pub struct Exclusion {
     pub observed: f64,
     pub expected: [f64; 5],
-    /// The estimate, held at zero or above.
-    pub estimate: f64,
+    /// The shared parameters of the fits to the data: free, without signal, and at the answer.
+    pub fits: [Vec<f64>; 3],
     pub converged: bool,
 }
 
@@ -116,7 +110,27 @@ fn one_sided(data: &mut Profile, value: f64) -> Result<Jet> {
     if value <= data.estimate() {
         return Ok([0.0; 3]);
     }
-    data.statistic(value)
+    data.follow(value)
+}
+
+fn observed_limit(
+    data: &mut Profile,
+    background: &mut Profile,
+    size: f64,
+    guess: f64,
+) -> Result<f64> {
+    let anchor = data.estimate();
+    crossing(anchor, guess, f64::INFINITY, |value| {
+        let jets = [one_sided(data, value)?, background.follow(value)?];
+        // The root of −log CLs is nearly straight. Its derivatives need no further fits.
+        let height = |[q, asimov]: [f64; 2]| (-log_cls(q, asimov)).sqrt() - (-size.ln()).sqrt();
+        let (here, step) = (height(jets.map(|jet| jet[0])), 1e-4 * (value - anchor));
+        let [below, above] = [-step, step].map(|shift| {
+            height(jets.map(|[q, slope, bend]| q + shift * (slope + shift * bend / 2.0)))
+        });
+        let bend = (above - 2.0 * here + below) / (step * step);
+        Ok([here, (above - below) / (2.0 * step), bend])
+    })
 }
 
 impl Exclusion {
@@ -130,9 +144,9 @@ impl Exclusion {
     ) -> Result<Self> {
         let mut bounds = model.parameters.clone();
         (bounds[interest].low, bounds[interest].high) = (0.0, f64::INFINITY);
-        let mut start = model.start();
+        let (minimiser, mut start) = (Minimiser::new(model, runtime), model.start());
         loop {
-            let best = minimise(model, &bounds, &start, runtime)?;
+            let best = minimiser.minimise(&bounds, &start)?;
             let mut data = Profile::new(model, interest, &best.x, runtime)?;
             data.statistic(0.0)?;
             let null = data.parameters(0.0).to_vec();
@@ -148,8 +162,8 @@ impl Exclusion {
             return Ok(Self {
                 observed,
                 expected,
-                estimate: best.x[interest],
                 converged: converged && null[interest] == 0.0,
+                fits: [best.x, null, data.latest().to_vec()],
             });
         }
     }
@@ -157,6 +171,7 @@ impl Exclusion {
     pub fn cls(model: &BinnedModel, interest: usize, at: f64, runtime: &Runtime) -> Result<Self> {
         Self::with_profiles(model, interest, runtime, |data, background| {
             let asimov = background.statistic(at)?[0];
+            data.statistic(at.max(data.estimate()))?;
             let expected = BAND.map(|n| (log_tail(asimov.sqrt() - n) - log_tail(-n)).exp());
             Ok((log_cls(one_sided(data, at)?[0], asimov).exp(), expected))
         })
@@ -176,21 +191,15 @@ impl Exclusion {
             if expected[2].is_infinite() {
                 return Ok((f64::INFINITY, expected));
             }
-            let anchor = data.estimate();
-            let observed = crossing(anchor, anchor + 0.9 * expected[2], f64::INFINITY, |value| {
-                let jets = [one_sided(data, value)?, background.statistic(value)?];
-                // The root of −log CLs is nearly straight. Its derivatives need no further fits.
-                let step = 1e-4 * (value - anchor);
-                let [below, here, above] = [-step, 0.0, step].map(|shift| {
-                    let [q, asimov] = jets.map(|[q, slope, bend]| match shift {
-                        0.0 => q,
-                        _ => q + shift * (slope + shift * bend / 2.0),
-                    });
-                    (-log_cls(q, asimov)).sqrt() - (-size.ln()).sqrt()
-                });
-                let bend = (above - 2.0 * here + below) / (step * step);
-                Ok([here, (above - below) / (2.0 * step), bend])
-            })?;
+            let mut observed = data.estimate() + 0.9 * expected[2];
+            for _ in 0..MOST_WELLS {
+                observed = observed_limit(data, background, size, observed)?;
+                if observed.is_infinite()
+                    || !(data.find_lower_well()? | background.find_lower_well()?)
+                {
+                    break;
+                }
+            }
             Ok((observed, expected))
         })
     }

@@ -14,6 +14,7 @@ mod newton;
 mod parameter;
 mod profile;
 pub mod rebin;
+mod search;
 mod template;
 
 pub use cell::BinCell;
@@ -22,7 +23,8 @@ pub use cholesky::Cholesky;
 pub use errors::Uncertainties;
 pub use limits::{Exclusion, Sensitivity};
 pub use model::{BinnedModel, Curvature, Expansion};
-pub use newton::{Minimum, minimise};
+pub use newton::Minimum;
 pub use parameter::{Constraint, OwnFactor, Parameter};
 pub use profile::Profile;
+pub use search::Minimiser;
 pub use template::{Scaling, Template};

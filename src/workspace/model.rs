@@ -39,6 +39,12 @@ impl BinnedModel {
         self.parameters.iter().chain(own)
     }
 
+    pub fn all_parameters_mut(&mut self) -> impl Iterator<Item = &mut Parameter> {
+        let factors = self.channels.iter_mut().flat_map(|one| &mut one.own);
+        let own = factors.flat_map(|factor| &mut factor.parameters);
+        self.parameters.iter_mut().chain(own)
+    }
+
     /// The point with these shared parameters and the own factors at their best.
     pub fn point(&self, x: &[f64]) -> Vec<f64> {
         let own = self.channels.iter().flat_map(|one| one.own_factors(x));
@@ -58,9 +64,7 @@ impl BinnedModel {
     /// The model with one entry of its points fixed.
     pub fn holding(&self, index: usize, value: f64) -> Self {
         let mut model = self.clone();
-        let factors = model.channels.iter_mut().flat_map(|one| &mut one.own);
-        let own = factors.flat_map(|factor| &mut factor.parameters);
-        if let Some(parameter) = model.parameters.iter_mut().chain(own).nth(index) {
+        if let Some(parameter) = model.all_parameters_mut().nth(index) {
             *parameter = parameter.fixed_at(value);
         }
         model

@@ -10,27 +10,43 @@ use crate::runtime::Runtime;
 struct NewtonOptions {
     /// A step that promises less than this is the last. It leaves an error of about its square.
     tolerance: f64,
+    /// Near a count `n` the loss is quadratic only for steps that promise less than this share of
+    /// `n` (Nesterov and Nemirovski's self-concordance), so such a count lowers the tolerance.
+    quadratic: f64,
     /// What a step may promise and fail to gain, by rounding, in a fit that has converged.
     rounding: f64,
     /// Gauss-Newton steps that promise less than this are creeping off a saddle.
     creeping: f64,
     /// The share of its promise that a step must keep (Armijo).
     sufficient: f64,
-    /// Regular fits take under ten steps; bins that expect next to nothing take many more.
+    /// Regular fits take under ten steps, and those that need many more have met a wall.
     most_steps: usize,
     most_halvings: usize,
     /// Each bound met within one step costs a factorisation.
     most_bounds: usize,
+    /// Where the Hessian is indefinite: ever smaller shares of what it adds to Gauss-Newton's, then
+    /// ever larger ridges against rounding.
+    blends: [(f64, f64); 7],
 }
 
 const OPTIONS: NewtonOptions = NewtonOptions {
     tolerance: 1e-8,
+    quadratic: 0.02,
     rounding: 1e-6,
     creeping: 1e-3,
     sufficient: 1e-4,
-    most_steps: 500,
+    most_steps: 60,
     most_halvings: 60,
     most_bounds: 30,
+    blends: [
+        (0.7, RIDGE),
+        (0.3, RIDGE),
+        (0.05, RIDGE),
+        (0.0, RIDGE),
+        (0.0, 1e-8),
+        (0.0, 1e-3),
+        (0.0, 2.0),
+    ],
 };
 
 pub struct Minimum {
@@ -124,14 +140,15 @@ fn leave_saddle(
     sides.min_by(|a, b| a.1.total_cmp(&b.1))
 }
 
-/// Minimises the loss from `start`, within `bounds`, which stand in for the model's own. From a
-/// start of infinite loss it returns that start, not converged.
-pub fn minimise(
+/// Descends to a minimum. From a start of infinite loss it returns that start, not converged.
+pub fn descend(
     model: &BinnedModel,
     bounds: &[Parameter],
     start: &[f64],
+    least_count: f64,
     runtime: &Runtime,
 ) -> Result<Minimum> {
+    let tolerance = OPTIONS.tolerance.min(OPTIONS.quadratic * least_count);
     let mut best = Minimum {
         x: Vec::from_iter(bounds.iter().zip(start).map(|(own, &at)| own.clamp(at))),
         loss: f64::INFINITY,
@@ -151,10 +168,15 @@ pub fn minimise(
         best.loss = local.loss;
         let (mut step, mut indefinite) = (newton_step(bounds, x, &local, RIDGE), None);
         if step.is_none() {
-            let convex = model.expand(x, Curvature::GaussNewton);
-            indefinite = Some(std::mem::replace(&mut local, convex));
-            let mut ridges = (0..4).map(|tries| RIDGE * 1e4f64.powi(tries));
-            step = ridges.find_map(|ridge| newton_step(bounds, x, &local, ridge));
+            let (exact, convex) = (local.clone(), model.expand(x, Curvature::GaussNewton));
+            step = OPTIONS.blends.iter().find_map(|&(share, ridge)| {
+                let pairs = exact.hessian.entries().iter().zip(convex.hessian.entries());
+                for (entry, (exact, convex)) in local.hessian.entries_mut().iter_mut().zip(pairs) {
+                    *entry = convex + share * (exact - convex);
+                }
+                newton_step(bounds, x, &local, ridge)
+            });
+            indefinite = Some(exact);
         }
         let Some((end, gradient, factor)) = step else {
             break;
@@ -167,7 +189,8 @@ pub fn minimise(
         let next = if escape.is_some() {
             escape
         } else if promise < OPTIONS.tolerance {
-            best.converged = true;
+            // Rounding would hide the gain from a line search.
+            best.converged = promise < tolerance;
             let reached = model.loss(&end);
             (reached < best.loss + OPTIONS.tolerance).then_some((end, reached))
         } else {
@@ -184,6 +207,18 @@ pub fn minimise(
 }
 
 impl Minimum {
+    /// Whether this is a minimum below `loss` by more than rounding.
+    pub fn beats(&self, loss: f64) -> bool {
+        self.converged && self.loss < loss - OPTIONS.rounding
+    }
+
+    /// The loss's second derivative in one parameter, with the others held.
+    pub fn curvature(&self, index: usize) -> f64 {
+        self.last
+            .as_ref()
+            .map_or(0.0, |(local, _)| local.hessian[index][index])
+    }
+
     /// How the minimum moves with a parameter that is fixed, and the profile's curvature in it.
     pub fn tangent(&self, fixed: usize) -> (Vec<f64>, f64) {
         let Some((local, factor)) = &self.last else {

@@ -1,8 +1,9 @@
 //! The profile of one shared parameter, and where functions of it cross zero.
 
 use super::model::BinnedModel;
-use super::newton::{Minimum, minimise};
+use super::newton::Minimum;
 use super::parameter::Parameter;
+use super::search::Minimiser;
 use crate::error::Result;
 use crate::linalg::add_scaled;
 use crate::runtime::Runtime;
@@ -26,6 +27,12 @@ const OPTIONS: CrossingOptions = CrossingOptions {
     most_outward: 25,
     most_trials: 100,
 };
+
+/// Fits whose losses differ by less are at the same minimum.
+const SAME_LOSS: f64 = 1e-6;
+
+/// How often the search for one crossing may change wells. Each change lowers the profile.
+pub const MOST_WELLS: usize = 10;
 
 /// A value and its first two derivatives.
 pub type Jet = [f64; 3];
@@ -56,7 +63,7 @@ pub fn crossing(
         let mut next = distance - side * value / slope / if is_halley { correction } else { 1.0 };
         let reach = outside.min(OPTIONS.growth * distance).min(farthest);
         let mut tolerance = OPTIONS.resolution;
-        if !(inside..=reach).contains(&next) {
+        if !(slope.is_finite() && (inside..=reach).contains(&next)) {
             next = reach.min((inside + outside) / 2.0);
         } else if (correction - 1.0).abs() < OPTIONS.last_step {
             tolerance = OPTIONS.last_step;
@@ -77,11 +84,10 @@ struct ConditionalFit {
 
 /// Fits with one parameter fixed, each started from the nearest one before it.
 pub struct Profile<'a> {
-    model: &'a BinnedModel,
+    minimiser: Minimiser<'a>,
     interest: usize,
     bounds: Vec<Parameter>,
     fits: Vec<ConditionalFit>,
-    runtime: &'a Runtime,
     /// Whether every fit so far has.
     pub converged: bool,
 }
@@ -95,11 +101,10 @@ impl<'a> Profile<'a> {
         runtime: &'a Runtime,
     ) -> Result<Self> {
         let mut profile = Self {
-            model,
+            minimiser: Minimiser::new(model, runtime),
             interest,
             bounds: model.parameters.clone(),
             fits: Vec::new(),
-            runtime,
             converged: true,
         };
         profile.fit(best[interest], &[best])?;
@@ -109,15 +114,19 @@ impl<'a> Profile<'a> {
     /// Fits from the first start that converges, or else keeps the lowest.
     fn fit(&mut self, value: f64, starts: &[&[f64]]) -> Result<&ConditionalFit> {
         self.bounds[self.interest] = self.bounds[self.interest].fixed_at(value);
-        let mut best: Minimum = minimise(self.model, &self.bounds, starts[0], self.runtime)?;
+        let mut best = self.minimiser.nearest_minimum(&self.bounds, starts[0])?;
         for start in &starts[1..] {
             if !best.converged {
-                let other = minimise(self.model, &self.bounds, start, self.runtime)?;
+                let other = self.minimiser.nearest_minimum(&self.bounds, start)?;
                 if other.converged || other.loss < best.loss {
                     best = other;
                 }
             }
         }
+        Ok(self.keep(best))
+    }
+
+    fn keep(&mut self, best: Minimum) -> &ConditionalFit {
         // A value at which no start is possible is excluded outright.
         self.converged &= best.converged || best.loss.is_infinite();
         let (tangent, curvature) = best.tangent(self.interest);
@@ -126,7 +135,33 @@ impl<'a> Profile<'a> {
             x: best.x,
             tangent,
         });
-        Ok(&self.fits[self.fits.len() - 1])
+        &self.fits[self.fits.len() - 1]
+    }
+
+    /// Looks for a lower well at the latest value than the one that was followed there: from its
+    /// mirror images, and afresh from the minimum. If it finds one, that is followed from now on.
+    pub fn find_lower_well(&mut self) -> Result<bool> {
+        let (Some(latest), true) = (self.fits[1..].last(), self.minimiser.has_wells()) else {
+            return Ok(false);
+        };
+        let followed = self.minimiser.minimise(&self.bounds, &latest.x)?;
+        let mut afresh = self
+            .minimiser
+            .nearest_minimum(&self.bounds, &self.fits[0].x)?;
+        if afresh.converged && (afresh.loss - latest.loss[0]).abs() > SAME_LOSS {
+            afresh = self.minimiser.minimise(&self.bounds, &afresh.x)?;
+        }
+        let best = if afresh.beats(followed.loss) {
+            afresh
+        } else {
+            followed
+        };
+        let is_lower = best.beats(latest.loss[0]);
+        if is_lower {
+            self.fits.truncate(1);
+            self.keep(best);
+        }
+        Ok(is_lower)
     }
 
     fn nearest(&self, value: f64) -> usize {
@@ -141,6 +176,11 @@ impl<'a> Profile<'a> {
         &self.fits[self.nearest(value)].x
     }
 
+    /// The shared parameters of the latest fit.
+    pub fn latest(&self) -> &[f64] {
+        &self.fits[self.fits.len() - 1].x
+    }
+
     /// The value of the parameter at the minimum.
     pub fn estimate(&self) -> f64 {
         self.fits[0].x[self.interest]
@@ -148,12 +188,19 @@ impl<'a> Profile<'a> {
 
     /// The parameters of a fit that came out below the minimum, if any did.
     pub fn lower_point(&self) -> Option<&[f64]> {
-        let is_lower = |fit: &&ConditionalFit| fit.loss[0] < self.fits[0].loss[0] - 1e-6;
+        let is_lower = |fit: &&ConditionalFit| fit.loss[0] < self.fits[0].loss[0] - SAME_LOSS;
         self.fits.iter().find(is_lower).map(|fit| &fit.x[..])
     }
 
     /// The likelihood-ratio statistic `2 (loss − least loss)`, and its derivatives.
     pub fn statistic(&mut self, value: f64) -> Result<Jet> {
+        self.follow(value)?;
+        self.find_lower_well()?;
+        self.follow(value)
+    }
+
+    /// The same in the well of the nearest fit, which is enough on the way to a crossing.
+    pub fn follow(&mut self, value: f64) -> Result<Jet> {
         let (least, near) = (self.fits[0].loss[0], &self.fits[self.nearest(value)]);
         let shift = value - near.x[self.interest];
         let [loss, slope, bend] = if shift.abs() <= f64::EPSILON * value.abs() {
@@ -161,7 +208,7 @@ impl<'a> Profile<'a> {
         } else {
             let (unmoved, mut moved) = (near.x.clone(), near.x.clone());
             add_scaled(&mut moved, shift, &near.tangent);
-            self.fit(value, &[&moved, &unmoved, &self.model.start()])?
+            self.fit(value, &[&moved, &unmoved, &self.minimiser.model.start()])?
                 .loss
         };
         Ok([2.0 * (loss - least).max(0.0), 2.0 * slope, 2.0 * bend])
@@ -169,9 +216,20 @@ impl<'a> Profile<'a> {
 
     /// Where the statistic reaches `height²` on the way from the estimate to `end`, or else `end`.
     pub fn crossing(&mut self, height: f64, end: f64) -> Result<f64> {
+        let mut found = self.follow_to(height, end)?;
+        for _ in 0..MOST_WELLS {
+            if !self.find_lower_well()? {
+                break;
+            }
+            found = self.follow_to(height, end)?;
+        }
+        Ok(found)
+    }
+
+    fn follow_to(&mut self, height: f64, end: f64) -> Result<f64> {
         let anchor = self.estimate();
         let side = (end - anchor).signum();
-        let latest = self.fits[self.fits.len() - 1].x[self.interest];
+        let latest = self.latest()[self.interest];
         let [_, slope, bend] = self.fits[0].loss;
         let (slope, square) = (side * slope, height * height);
         let parabolic = square / (slope + (slope * slope + bend * square).sqrt());
@@ -182,7 +240,7 @@ impl<'a> Profile<'a> {
         };
         // The statistic's root is nearly straight.
         crossing(anchor, guess, end, |value| {
-            let [statistic, slope, bend] = self.statistic(value)?;
+            let [statistic, slope, bend] = self.follow(value)?;
             let root = statistic.sqrt();
             let rise = slope / (2.0 * root);
             Ok([root - height, rise, (bend / 2.0 - rise * rise) / root])

@@ -160,6 +160,34 @@ impl Template {
         }
     }
 
+    /// The χ² of each variation's odd and even parts, by slot, given each bin's precision.
+    pub fn effects<'a>(
+        &'a self,
+        precisions: &'a [f64],
+    ) -> impl Iterator<Item = (usize, [f64; 2])> + 'a {
+        let size = move |part: &[f64]| {
+            part.iter()
+                .zip(precisions)
+                .map(|(y, p)| y * y * p)
+                .sum::<f64>()
+        };
+        let whole = size(&self.nominal);
+        let rates = self
+            .scalings
+            .iter()
+            .filter_map(move |(slot, scaling)| match scaling {
+                Scaling::Linear => None,
+                Scaling::Exponential {
+                    logs: [up, down], ..
+                } => Some((
+                    *slot,
+                    [up - down, up + down].map(|part| whole * part * part / 4.0),
+                )),
+            });
+        let shapes = self.shifts(0..self.nominal.len());
+        rates.chain(shapes.map(move |(slot, odd, even)| (slot, [size(odd), size(even)])))
+    }
+
     fn shifts(&self, bins: Range<usize>) -> impl Iterator<Item = (usize, &[f64], &[f64])> {
         self.shapes.iter().enumerate().map(move |(shape, &slot)| {
             let (odd, even) = (&self.odd[shape], &self.even[shape]);

@@ -20,6 +20,8 @@ from .results import BAND, Exclusion, Sensitivity, WorkspaceFit
 
 # With one bin of fewer events than this, asymptotic limits are a tenth or more below exact ones.
 _FEW_EVENTS = 5.0
+# A yield this far below zero changes a log likelihood by as much, which no result would show.
+_NEGLIGIBLE_YIELD = 0.01
 _NOT_CONVERGED = (
     "A fit did not converge, so these figures may be wrong. Look for bins that expect no events "
     "or fewer than none, and for nuisances that nothing constrains."
@@ -73,6 +75,16 @@ def _few_events(layout: Layout, value: float) -> list[str]:
     ]
 
 
+def _negative_yields(layout: Layout, points: list[Floats]) -> list[str]:
+    yields = np.min([total_yields(layout, point) for point in points], axis=0)
+    if yields.min() > -_NEGLIGIBLE_YIELD:
+        return []
+    return [
+        f"A fit expects {yields.min():.3g} events in {layout.name_bin(int(yields.argmin()))}, "
+        "where none were seen. pyhf's likelihood rewards that; merge such bins, as rebin does."
+    ]
+
+
 def _limit_problems(layout: Layout, limits: list[float], median: float) -> list[str]:
     _, name, settings = interest_of(layout)
     if math.isinf(max(limits)):
@@ -102,7 +114,8 @@ def sensitivity(layout: Layout, truth: float, call: Call) -> Sensitivity:
     return Sensitivity(name, truth, *figures, tuple(problems))
 
 
-def _exclusion(title: str, found: dict[str, Any], problems: list[str]) -> Exclusion:
+def _exclusion(layout: Layout, title: str, found: dict[str, Any], problems: list[str]) -> Exclusion:
+    problems += _negative_yields(layout, [*map(layout.core.point, found["fits"])])
     problems = problems if found["converged"] else [_NOT_CONVERGED, *problems]
     return Exclusion(title, found["observed"], np.array(found["expected"]), tuple(problems))
 
@@ -111,7 +124,7 @@ def cls(layout: Layout, value: float, call: Call) -> Exclusion:
     """See `Workspace.cls`."""
     interest, name, _ = interest_of(layout)
     found = layout.core.cls(interest, value, call)
-    return _exclusion(f"CLs at {name} = {value:g}", found, _few_events(layout, value))
+    return _exclusion(layout, f"CLs at {name} = {value:g}", found, _few_events(layout, value))
 
 
 def upper_limit(layout: Layout, level: float, call: Call) -> Exclusion:
@@ -120,7 +133,7 @@ def upper_limit(layout: Layout, level: float, call: Call) -> Exclusion:
     found = layout.core.limits(interest, 1 - level, limit_heights(level), call)
     limits = [found["observed"], *found["expected"]]
     problems = _limit_problems(layout, limits, found["expected"][2])
-    return _exclusion(f"{100 * level:.4g}% CLs upper limit on {name}", found, problems)
+    return _exclusion(layout, f"{100 * level:.4g}% CLs upper limit on {name}", found, problems)
 
 
 def covariance(layout: Layout, fitted: Floats, errors: Floats, call: Call) -> Floats:
@@ -137,7 +150,6 @@ def fit(
     layout: Layout,
     call: Call,
     find_covariance: Callable[[Floats, Floats], Callable[[], Floats]],
-    name_bin: Callable[[int], str],
 ) -> WorkspaceFit:
     """See `Workspace.fit`."""
     names, table = layout.names, layout.table
@@ -164,11 +176,7 @@ def fit(
             "with that held; for an interval use profile()."
         )
     errors[is_bound | np.isinf(errors)] = np.nan
-    if (yields := total_yields(layout, found["point"])).min() < -1e-6:
-        problems.append(
-            f"The fit expects {yields.min():.3g} events in {name_bin(int(yields.argmin()))}, where "
-            "none were seen. pyhf's likelihood rewards that; merge the bin."
-        )
+    problems += _negative_yields(layout, [found["point"]])
     facts = []
     if layout.interest is not None:
         poi = layout.shared[layout.interest]

@@ -186,6 +186,7 @@ class Layout:
                 rows += one.table(settings.get(name, {}), where).tolist()
             else:
                 rows.append(DEFAULTS[one.kind])
+        self.channels = {name: len(spec.observations[name]) for name in spec.channels}
         self.names: Names = tuple(names)
         self.table: Floats = np.array(rows, dtype=np.float64).reshape(-1, 6)
 
@@ -220,6 +221,14 @@ class Layout:
         point = np.empty(len(self.names))
         point[self.places] = parameters
         return point
+
+    def name_bin(self, index: int) -> str:
+        """Mention a bin, counted through all channels, in a message."""
+        for name, size in self.channels.items():
+            if index < size:
+                return f"bin {index} of channel {name!r}"
+            index -= size
+        raise IndexError(index)
 
     def _channel(
         self, channel: str, samples: list[SampleSpec], counts: Floats, order: list[int]

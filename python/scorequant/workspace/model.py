@@ -85,7 +85,7 @@ class Workspace(Result):
         self.measurement: str = self._measurement["name"]
         self.interest: str = self._measurement["config"]["poi"]
         self.parameters: Names = self._layout.names
-        self.channels = {name: len(self._spec.observations[name]) for name in self._spec.channels}
+        self.channels = dict(self._layout.channels)
         self.edges: dict[str, Floats] = _read_channel_edges(edges, self.channels)
 
     @classmethod
@@ -226,13 +226,6 @@ class Workspace(Result):
             histograms[name] = write_hist([*by_sample], yields, variances, self.edges.get(name))
         return histograms
 
-    def _name_bin(self, index: int) -> str:
-        for name, size in self.channels.items():
-            if index < size:
-                return f"bin {index} of channel {name!r}"
-            index -= size
-        raise IndexError(index)
-
     @cached_property
     def _fittable(self) -> Layout:
         """The layout, once it is known that a fit can start."""
@@ -242,7 +235,7 @@ class Workspace(Result):
         if (is_void := (yields <= 0) & (counts > 0)).any() and np.isinf(self._core.loss(start)):
             index = int(is_void.argmax())
             raise ScoreQuantError(
-                f"{self._name_bin(index)} has a count of {counts[index]:g} but expects "
+                f"{self._layout.name_bin(index)} has a count of {counts[index]:g} but expects "
                 f"{yields[index]:g}, so the data have no likelihood; merge that bin"
             )
         return self._layout
@@ -264,7 +257,7 @@ class Workspace(Result):
         """Fit the observed data. The result is a `LikelihoodFit`, whose ``loglik`` is pyhf's."""
         with Call("fit", 1, progress) as call:
             later = partial(partial, self._covariance)
-            return inference.fit(self._fittable, call, later, self._name_bin)
+            return inference.fit(self._fittable, call, later)
 
     def cls(self, mu: float = 1.0, *, progress: bool | None = None) -> Exclusion:
         """Return CLs at one value of the parameter of interest, as ``pyhf.infer.hypotest`` does."""
