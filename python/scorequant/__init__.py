@@ -42,9 +42,11 @@ if TYPE_CHECKING:
     from .likelihood import ContourResult as ContourResult
     from .likelihood import LikelihoodError as LikelihoodError
     from .likelihood import LikelihoodFit as LikelihoodFit
+    from .likelihood import ProfileIntervals as ProfileIntervals
     from .likelihood import ProfileResult as ProfileResult
     from .likelihood import fit_likelihood as fit_likelihood
     from .likelihood import profile_contour as profile_contour
+    from .likelihood import profile_intervals as profile_intervals
     from .likelihood import profile_likelihood as profile_likelihood
     from .report.information import InformationReport as InformationReport
     from .report.information import information_report as information_report
@@ -69,6 +71,7 @@ _MODULES = {
     "LikelihoodFit": "likelihood",
     "PartitionCertificate": "certify",
     "PartitionResult": "binning.partition",
+    "ProfileIntervals": "likelihood",
     "ProfileResult": "likelihood",
     "ProfiledDOptimality": "data.criteria",
     "ProfiledGeometryReport": "binning.partition",
@@ -93,6 +96,7 @@ _MODULES = {
     "plot": "plot",
     "profile_bins": "binning.profile",
     "profile_contour": "likelihood",
+    "profile_intervals": "likelihood",
     "profile_likelihood": "likelihood",
     "rebin": "binning.rebin",
     "scan_bins": "binning.scan",

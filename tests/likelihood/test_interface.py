@@ -146,3 +146,36 @@ def test_results_show_pickle_and_serialise(capsys):
         assert repr(pickle.loads(pickle.dumps(result))) == repr(result)
         assert "&lt;b&gt;" in result._repr_html_()
         assert json.loads(result.to_json())["loglik"] == result.loglik
+
+
+def test_fixed_parameters():
+    result = sq.profile_likelihood(bowl, {"a": 0, "b": 0}, fixed={"b": 3}, grid=0)
+    assert (result.estimate, result.fit["b"]) == pytest.approx((2, 3))
+    assert result.fit.standard_errors == pytest.approx([0.5**0.5, np.nan], nan_ok=True)
+    assert result.fit.aic == pytest.approx(2 + 2)
+    with pytest.raises(sq.ScoreQuantError, match="outside its bounds"):
+        sq.fit_likelihood(bowl, [0, 0], fixed={1: 3}, bounds={1: (0, 1)})
+
+
+def test_functions_use_names_and_can_be_labelled():
+    def loglik(p):
+        return bowl(p) - p[2] ** 2
+
+    start, z = {"a": 0, "b": 0, "c": 0}, 1.959963984540054
+    table = sq.profile_intervals(loglik, start, interest={"gap": lambda p: p["b"] - p["a"], "A": 0})
+    assert [*table["gap"], *table["A"]] == pytest.approx([-z, z, 1 - z, 1 + z], abs=1e-6)
+    unnamed = sq.profile_likelihood(loglik, start, interest=lambda p: p[:2].sum(), grid=0)
+    assert unnamed.interest == "f(a, b)"
+    with pytest.raises(sq.LikelihoodError, match="one of the names a, b, c"):
+        sq.profile_likelihood(loglik, start, interest=lambda p: p["d"])
+
+
+def test_all_intervals_and_the_whole_table():
+    scales = np.arange(1.0, 21)
+    table = sq.profile_intervals(
+        lambda p: -0.5 * np.sum((p / scales) ** 2), np.ones(20), fixed={3: 0}, level=0.682689492137
+    )
+    assert table.to_frame().high.tolist() == pytest.approx(np.delete(scales, 3), abs=1e-6)
+    assert repr(pickle.loads(pickle.dumps(table))) == repr(table)
+    assert "..." not in repr(table) + repr(table.fit)
+    assert "AIC" in repr(table.fit)

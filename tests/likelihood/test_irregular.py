@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy import optimize, stats
-from scipy.special import gammaln
+from scipy import integrate, optimize, stats
+from scipy.special import expit, gammaln
 
 import scorequant as sq
 
@@ -72,16 +72,17 @@ def test_a_standard_deviation_leaves_zero_when_that_becomes_a_saddle(n_starts):
     assert result.profile == pytest.approx(exact, abs=1e-7)
 
 
-def test_fiellers_ratio_has_two_open_pieces():
+@pytest.mark.parametrize(("a", "b"), [(3, 1), (3, 1.9), (10, 1.9), (30, 1.95), (-5, 1.5)])
+def test_fiellers_ratio_has_two_open_pieces(a, b):
     result = sq.profile_likelihood(
-        lambda p: -0.5 * ((p[0] - 3) ** 2 + (p[1] - 1) ** 2),
+        lambda p: -0.5 * ((p[0] - a) ** 2 + (p[1] - b) ** 2),
         [1, 1],
         interest=lambda p: p[0] / p[1],
         grid=0,
     )
-    low, high = np.sort(np.roots([1 - Z**2, -6, 9 - Z**2]))
+    low, high = np.sort(np.roots([b * b - Z**2, -2 * a * b, a * a - Z**2]))
     ends = [end for piece in result.pieces for end in (piece.low, piece.high)]
-    assert ends == pytest.approx([-np.inf, low, high, np.inf], abs=1e-6)
+    assert ends == pytest.approx([-np.inf, low, high, np.inf], rel=1e-6, abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +96,7 @@ def test_a_supremum_at_infinity(tail, low):
     assert result.interval == pytest.approx((low, np.inf), abs=1e-6)
     assert result.interval_kinds == ("crossing", "open")
     assert result.fit.diverging == {"x0": np.inf}
-    assert np.isnan(result.fit.standard_errors).all()
+    assert result.fit.standard_errors == pytest.approx([np.nan, 0.5**0.5], nan_ok=True)
 
 
 def test_a_nuisance_that_diverges_on_one_side_only():
@@ -227,3 +228,84 @@ def test_a_mixture_keeps_its_true_maximum_although_it_is_unbounded():
         options={"maxfev": 5000, "maxiter": 5000},
     )
     assert fit.loglik == pytest.approx(-peer.fun, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_symmetric_mixture_has_a_symmetric_set(seed):
+    rng = np.random.default_rng(seed)
+    y = np.r_[rng.normal(10, 0.5, 7), rng.normal(21, 2.2, 70), rng.normal(33, 1, 3)]
+
+    def loglik(p):
+        logs = np.log([p[0], 1 - p[0]] / p[3:]) - 0.5 * ((y[:, None] - p[1:3]) / p[3:]) ** 2
+        return np.logaddexp(*logs.T).sum()
+
+    bounds = {0: (0, 1), 3: (0.3, None), 4: (0.3, None)}
+    result = sq.profile_likelihood(loglik, [0.1, 10, 21, 1, 3], bounds=bounds, grid=0, seed=seed)
+    ends = np.array([end for piece in result.pieces for end in (piece.low, piece.high)])
+    assert ends == pytest.approx(1 - ends[::-1], abs=1e-6)
+
+
+@pytest.mark.parametrize("height", [0.0, 7.0])
+def test_a_spike_on_the_edge_is_not_a_maximum(height):
+    y = np.random.default_rng(0).normal(size=12)
+
+    def loglik(p):  # like a Kalman filter, it skips terms whose variance vanishes
+        return stats.norm.logpdf(y, p[0], np.sqrt(p[1])).sum() if p[1] > 1e-12 else height
+
+    result = sq.profile_likelihood(loglik, [0, 9], interest=1, bounds={1: (0, None)}, grid=[0, 1])
+    assert (result.estimate, len(result.pieces)) == (pytest.approx(y.var()), 1)
+    assert result.profile[0] == -np.inf
+
+
+@pytest.mark.parametrize("tolerance", [None, 1e-6])
+def test_a_ridge_under_the_noise_of_an_ode_solver(tolerance):
+    t = np.array([0, 0.25, 0.6, 1.1, 2, 3.8, 5, 7, 9, 12, 24])
+    seen = 11 * (np.exp(-0.05 * t) - np.exp(-1.8 * t)) + 0.6 * np.sin(7 * np.arange(11))
+
+    def loglik(p):  # only the ratio of the absorbed share to the volume matters
+        ka, ke, volume, share, sd = p
+        amounts = integrate.odeint(
+            lambda a, _: [-ka * a[0], ka * a[0] - ke * a[1]], [4 * share, 0], t, rtol=tolerance
+        )
+        return -t.size * np.log(sd) - 0.5 * np.sum((seen - amounts[:, 1] / volume) ** 2) / sd**2
+
+    bounds = [(0.5, 20), (0.001, 0.5), (0.001, 10), (0.05, 1), (0.01, 10)]
+    result = sq.profile_likelihood(
+        loglik, [1.5, 0.08, 0.4, 0.9, 1], interest=3, bounds=bounds, grid=0
+    )
+    assert (result.flat_range, result.fit.flat) == ((0.05, 1), ("x2", "x3"))
+    assert result.fit.standard_errors[4] == pytest.approx(result.fit[4] / 22**0.5, rel=1e-3)
+
+
+def test_separated_groups_leave_the_rest_as_if_they_were_absent():
+    rng = np.random.default_rng(0)
+    treated = np.tile([0, 1], 4)
+    y = rng.random((40, 8)) < expit(rng.normal(0, 0.6, (40, 1)) - 0.9 + 0.5 * treated)
+    is_mixed = y.any(axis=1) & ~y.all(axis=1)
+
+    def profile(y):
+        def loglik(p):
+            index = p[1:, None] + p[0] * treated
+            return np.sum(y * index - np.logaddexp(0, index))
+
+        return sq.profile_likelihood(loglik, np.zeros(len(y) + 1), grid=5)
+
+    whole, mixed = profile(y), profile(y[is_mixed])
+    assert list(whole.fit.diverging) == [f"x{k + 1}" for k in np.flatnonzero(~is_mixed)] != []
+    assert whole.interval == pytest.approx(mixed.interval, abs=1e-6)
+    assert whole.profile == pytest.approx(mixed.profile, abs=1e-6)
+    assert not any(point.attained for point in whole.points)
+    errors = whole.fit.standard_errors
+    assert errors[np.r_[True, is_mixed]] == pytest.approx(mixed.fit.standard_errors, rel=1e-3)
+    assert np.isnan(errors[1:][~is_mixed]).all()
+    assert whole.fit.calls["loglik"] < 2 * mixed.fit.calls["loglik"]
+
+
+def test_a_nuisance_bound_that_sets_an_end_is_named():
+    def loglik(p):
+        return -200 * (p[0] / p[1] - 2) ** 2 - np.log(p[1]) ** 2 / 50
+
+    start = {"k1": 2, "k2": 1}
+    result = sq.profile_likelihood(loglik, start, bounds=[(1e-9, 1e9), (0.1, 10)], grid=0)
+    assert "held by k2 >= 0.1" in str(result) and "held by k2 <= 10" in str(result)
+    assert not result.fit.flat

@@ -51,3 +51,21 @@ def test_other_results_are_refused():
     for draw in (sq.plot.profile, sq.plot.nuisance_paths, sq.plot.contour):
         with pytest.raises(sq.ScoreQuantError, match="result"):
             draw(fit)
+
+
+def test_a_derived_quantity_is_labelled_by_what_it_reads(ax):
+    result = sq.profile_likelihood(
+        gaussian, {"a": 1, "b": 1}, interest=lambda p: p[0] + p[1], grid=3
+    )
+    assert sq.plot.profile(result, ax=ax).get_xlabel() == "f(a, b)"
+
+
+def test_sensitivity_with_its_limits_and_tipping_point(ax):
+    x, y = np.c_[np.ones(200), np.arange(200) % 2], np.random.default_rng(0).normal(size=200)
+    y = np.where(np.arange(200) % 4 == 1, np.nan, y + 0.5 * x[:, 1])
+    y[:20:2] = np.nan
+    table = sq.selection.LogisticSelection(y, x, x).sensitivity(grid=[1, -2, 0])
+    lines = lines_of(sq.plot.sensitivity(table, ax=ax))
+    assert lines["estimate"].get_ydata().tolist() == table.estimates["out:x1"][[1, 2, 0]].tolist()
+    assert lines["tipping point"].get_xdata()[0] == table.tipping_points["out:x1"]
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == table.high["out:x1"].max()

@@ -16,9 +16,10 @@ def simulate(kind, n=200, seed=0, level=1.0):
     rng = np.random.default_rng(seed)
     x = models.design(rng.normal(size=n))
     z, eta, noise = models.design(x[:, 1], rng.normal(size=n)), x @ [level, 0.5], rng.normal(size=n)
-    if kind == "heckman":
+    if kind in ("heckman", "probit"):
         seen = z @ [0.3, 0.5, 1] + 0.8 * noise + 0.6 * rng.normal(size=n) > 0
-        return np.where(seen, eta + noise, np.nan), x, z
+        y = eta + noise if kind == "heckman" else eta + noise > level
+        return np.where(seen, y, np.nan), x, z
     if kind == "dropout":
         y = eta[:, None] + rng.normal(size=(n, 3)).cumsum(axis=1)
         stays = rng.random((n, 3)) > expit(-2 + 0.4 * y) * [0, 1, 1]
@@ -33,11 +34,13 @@ def simulate(kind, n=200, seed=0, level=1.0):
 
 def build(kind, *data, **options):
     if kind in ("heckman", "dropout"):
-        return getattr(selection, kind.title())(*data)
+        return getattr(selection, kind.title())(*data, **options)
+    if kind == "probit":
+        return selection.Heckman(*data, family="bernoulli", **options)
     return selection.LogisticSelection(*data, family=kind, **options)
 
 
-KINDS = ["heckman", "gaussian", "bernoulli", "poisson", "dropout"]
+KINDS = ["heckman", "probit", "gaussian", "bernoulli", "poisson", "dropout"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -45,7 +48,7 @@ KINDS = ["heckman", "gaussian", "bernoulli", "poisson", "dropout"]
 def test_derivatives_match_differences(kind, effect):
     model = build(kind, *simulate(kind))
     p = model.start + 0.1 * np.sin(np.arange(model.start.size))
-    p[-1] = effect
+    p[-1] = np.tanh(effect / 2) if kind in ("heckman", "probit") else effect
     steps = 1e-6 * np.eye(p.size)
     for function, derivative in ((model.loglik, model.gradient), (model.gradient, model.hessian)):
         differences = np.array([function(p + step) - function(p - step) for step in steps]) / 2e-6
@@ -69,7 +72,7 @@ def test_the_logistic_normal_integral(sd):
 def test_logistic_selection_against_brute_force(kind, level, effect):
     y, x, z = simulate(kind, 25, level=level)
     model = build(kind, y, x, z)
-    p = model.start.copy()
+    p = model.working_start.copy()
     p[-1] = psi = effect / np.nanstd(y)
     p[-4] -= psi * np.nanmean(y)
     total = 0.0
@@ -88,28 +91,22 @@ def test_logistic_selection_against_brute_force(kind, level, effect):
         else:
             k = np.arange(30_000)
             total += logsumexp(density(k) + log_expit(index + psi * k))
-    assert model.loglik(p) == pytest.approx(total, abs=1e-8)
+    assert model.loglik(p, working=True) == pytest.approx(total, abs=1e-8)
 
 
 def test_heckman_and_dropout_against_plain_versions():
     for kind, plain in (("heckman", models.heckman), ("dropout", models.dropout)):
         data = simulate(kind)
-        model = build(kind, *data)
-        p = model.start + 0.2 * np.cos(np.arange(model.start.size))
-        assert model.loglik(p) == pytest.approx(plain(*data)[0](p), abs=1e-9)
+        model = build(kind, *data, **({"z": 1} if kind == "dropout" else {}))
+        p = model.working_start + 0.2 * np.cos(np.arange(model.start.size))
+        assert model.loglik(p, working=True) == pytest.approx(plain(*data)[0](p), abs=1e-9)
 
 
 def test_nodes_are_added_until_they_change_nothing(monkeypatch):
     model = build("gaussian", *simulate("gaussian"))
     fine = model.profile(grid=5)
     monkeypatch.setattr(quadrature, "_HERMITE_LADDER", ((1.9, 8),))
-    assert (
-        abs(
-            model.loglik([*fine.parameters[:2], np.log(fine.fit["sigma"]), *fine.parameters[3:]])
-            - fine.loglik
-        )
-        > 5e-7
-    )
+    assert abs(model.loglik(fine.parameters) - fine.loglik) > 5e-7
     refined = model.profile(grid=fine.grid)
     assert refined.fit.integration_error < 1e-7
     assert refined.profile == pytest.approx(fine.profile, abs=2e-7)
@@ -123,8 +120,11 @@ def test_interval_ends_against_bfgs(kind):
     assert ends
     for end in ends:
         peer = optimize.minimize(
-            lambda q, end=end: (-model.loglik([*q, end]), -model.gradient([*q, end])[:-1]),
-            model.start[:-1],
+            lambda q, end=end: (
+                -model.loglik([*q, end], working=True),
+                -model.gradient([*q, end], working=True)[:-1],
+            ),
+            model.working_start[:-1],
             jac=True,
         )
         assert -peer.fun == pytest.approx(result.threshold, abs=1e-6)
@@ -151,7 +151,7 @@ def test_units_of_the_data_do_not_matter(kind):
     assert factor * np.array(scaled.interval) == pytest.approx(plain.interval, abs=1e-6)
 
 
-@pytest.mark.parametrize("kind", ["gaussian", "bernoulli", "poisson"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_weights_are_repeats(kind):
     data = simulate(kind)
     counts = np.arange(200) % 3
@@ -168,7 +168,9 @@ def test_sensitivity_at_zero_is_least_squares():
     seen = ~np.isnan(y)
     beta, squares = np.linalg.lstsq(x[seen], y[seen])[:2]
     covariance = squares / seen.sum() * np.linalg.inv(x[seen].T @ x[seen])
-    assert table.to_frame().iloc[0, 2:].tolist() == pytest.approx(
+    assert table.to_frame().loc[
+        0, ["slope", "se(slope)", "sum", "se(sum)"]
+    ].tolist() == pytest.approx(
         [beta[1], covariance[1, 1] ** 0.5, beta.sum(), covariance.sum() ** 0.5], abs=1e-6
     )
 

@@ -110,7 +110,7 @@ def test_the_antidepressant_trial(shared, expected):
     with pytest.raises(sq.ScoreQuantError, match="patient 3618 misses a visit and returns"):
         selection.Dropout.from_formula("change ~ drug", data, **arguments)
     model = selection.Dropout.from_formula(
-        "change ~ I(basval - 18) + drug", data, gaps="drop", **arguments
+        "change ~ I(basval - 18) + drug", data, dropout="~ 1", gaps="drop", **arguments
     )
     psi, profile = np.array(case["profile_psi_loglik_100_nodes"]).T
     table = model.sensitivity("v7:drug", grid=psi)

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from .errors import ScoreQuantError
 
 _DIGITS = 6
-_SHOWN_ROWS = 16
 _SHOWN_ENTRIES = 24
 
 
@@ -27,6 +26,8 @@ class Summary:
 
 class Result:
     """The base of every result. A subclass gives `summary` and, if it has one, `table`."""
+
+    _shown_rows = 16
 
     def summary(self) -> Summary:
         """The few facts that printing shows."""
@@ -54,7 +55,7 @@ class Result:
         summary = self.summary()
         lines = [_printable(summary.title), *_aligned(_facts(summary), str.ljust)]
         lines += [f"  ! {_printable(problem)}" for problem in summary.problems]
-        if grid := _grid(self.table()):
+        if grid := _grid(self.table(), self._shown_rows):
             lines += ["", *_aligned(grid, str.rjust)]
         return "\n".join(lines)
 
@@ -62,7 +63,7 @@ class Result:
         summary = self.summary()
         parts = [_tag("strong", summary.title), _html_table(_facts(summary), header=False)]
         parts += [_tag("p", f"⚠ {problem}") for problem in summary.problems]
-        if grid := _grid(self.table()):
+        if grid := _grid(self.table(), self._shown_rows):
             parts.append(_html_table(grid, header=True))
         return f"<div>{''.join(parts)}</div>"
 
@@ -100,12 +101,12 @@ def _facts(summary: Summary) -> list[list[str]]:
     return [[label, show(value)] for label, value in summary.facts]
 
 
-def _grid(table: Mapping[str, Any]) -> list[list[str]]:
+def _grid(table: Mapping[str, Any], shown_rows: int) -> list[list[str]]:
     if not table:
         return []
     columns = [c if isinstance(c, list) else np.asarray(c) for c in table.values()]
-    count, half = len(columns[0]), _SHOWN_ROWS // 2
-    rows = range(count) if count <= _SHOWN_ROWS else [*range(half), None, *range(-half, 0)]
+    count, half = len(columns[0]), shown_rows // 2
+    rows = range(count) if count <= shown_rows else [*range(half), None, *range(-half, 0)]
     shown = [_show_each(["..." if row is None else c[row] for row in rows]) for c in columns]
     return [list(table), *map(list, zip(*shown, strict=True))]
 

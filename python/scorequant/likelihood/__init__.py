@@ -2,9 +2,17 @@
 
 from .contour import profile_contour
 from .function import LikelihoodError
-from .problem import Active
-from .profile import fit_likelihood, profile_likelihood
-from .results import ContourResult, LikelihoodFit, Maximum, Piece, ProfilePoint, ProfileResult
+from .local.problem import Active
+from .profile import fit_likelihood, profile_intervals, profile_likelihood
+from .results import (
+    ContourResult,
+    LikelihoodFit,
+    Maximum,
+    Piece,
+    ProfileIntervals,
+    ProfilePoint,
+    ProfileResult,
+)
 
 __all__ = [
     "Active",
@@ -13,9 +21,11 @@ __all__ = [
     "LikelihoodFit",
     "Maximum",
     "Piece",
+    "ProfileIntervals",
     "ProfilePoint",
     "ProfileResult",
     "fit_likelihood",
     "profile_contour",
+    "profile_intervals",
     "profile_likelihood",
 ]

@@ -1,4 +1,4 @@
-"""The user's log likelihood, called safely and counted."""
+"""Calling a user's function, with errors that give the parameter values."""
 
 from __future__ import annotations
 
@@ -68,51 +68,3 @@ def call_user(
         found = f"shape {result.shape} and dtype {result.dtype}" if result.ndim else repr(returned)
         raise LikelihoodError.at(x, names, f"{role} returned {found}", f"It must return {wanted}.")
     return result.astype(np.float64).reshape(-1 if shape is None else shape)
-
-
-class Likelihood:
-    """A log likelihood with optional derivatives. Anything but a finite value becomes -inf."""
-
-    def __init__(
-        self,
-        loglik: UserFunction,
-        gradient: UserFunction | None,
-        hessian: UserFunction | None,
-        names: tuple[str, ...],
-        excuses: Excuse,
-    ) -> None:
-        self._loglik, self._gradient, self._hessian = loglik, gradient, hessian
-        self._excuses = excuses
-        self.names = names
-        self.has_gradient = gradient is not None
-        self.has_hessian = hessian is not None
-        self.calls = {"loglik": 0, "gradient": 0, "hessian": 0}
-        self.n_nonfinite = 0
-        self.n_impossible = 0  # those of them that were -inf
-        self.cancelled = False
-        self.is_trusted = False  # a built-in model, whose results need no checking
-
-    def value(self, x: Floats) -> float:
-        value = float(self._call(self._loglik, "loglik", x, ()))
-        if math.isfinite(value):
-            return value
-        self.n_nonfinite += 1
-        self.n_impossible += value < 0
-        return -math.inf
-
-    def gradient(self, x: Floats) -> Floats:
-        assert self._gradient is not None
-        return self._call(self._gradient, "gradient", x, x.shape)
-
-    def hessian(self, x: Floats) -> Floats:
-        assert self._hessian is not None
-        return self._call(self._hessian, "hessian", x, (x.size, x.size))
-
-    def _call(self, function: UserFunction, role: str, x: Floats, shape: tuple[int, ...]) -> Floats:
-        if self.cancelled:  # ends worker threads once the caller has been interrupted
-            raise KeyboardInterrupt
-        self.calls[role] += 1
-        if self.is_trusted:
-            return function(x)  # type: ignore[no-any-return]
-        excuses = self._excuses if self.calls["loglik"] > 1 else None  # none holds for the start
-        return call_user(function, role, x, self.names, shape, excuses)

@@ -3,22 +3,48 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from .diagnosis import runs_away
 from .function import LikelihoodError, call_user
-from .problem import Problem, Solution
-from .space import Constraint
+from .local.problem import Problem, Solution
+from .options import OPTIONS
+from .space import Constraint, parameter_index
+from .sweep import runs_away
 from .types import Floats, UserFunction
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A rising function of a working parameter under which it is reported."""
+
+    name: str
+    report: Callable[[Any], Any] = np.asarray
+    work: Callable[[Any], Any] = np.asarray
+    slope: Callable[[Any], Any] = np.ones_like
+
+
+class Parameters(np.ndarray[Any, Any]):
+    """The vector that a function of interest gets, which can also be indexed by name."""
+
+    names: tuple[str, ...] = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        index = parameter_index(key, self.names, "a name") if isinstance(key, str) else key
+        return np.asarray(self)[index]
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return np.asarray(array)[()]
 
 
 @dataclass(frozen=True)
 class Coordinate:
     """One parameter, which is held by removing it from the free ones."""
 
-    name: str
+    scale: Scale
     index: int
     low: float
     high: float
@@ -35,16 +61,20 @@ class Coordinate:
     def limit(self, problem: Problem, solution: Solution) -> float:
         return solution.diverging.get(self.index, self.of(solution.x))
 
+    def checked(self, problem: Problem, x: Floats, names: tuple[str, ...]) -> Coordinate:
+        return self
+
 
 @dataclass(frozen=True)
 class Derived:
     """A function of the parameters, which is held by an equality constraint."""
 
-    name: str
+    scale: Scale
     function: UserFunction
     names: tuple[str, ...]
     low: float = -math.inf
     high: float = math.inf
+    index: None = None
 
     def of(self, x: Floats) -> float:
         return float(call_user(self.function, "interest", x, self.names, ()))
@@ -58,27 +88,32 @@ class Derived:
     def limit(self, problem: Problem, solution: Solution) -> float:
         value = self.of(solution.x)
         if solution.diverging and solution.approach:
-            near, nearer = map(self.of, solution.approach)
-            span = 10 * float(np.linalg.norm(self.gradient(problem, solution.tame) * problem.unit))
-            if sign := runs_away(near, nearer, value, span):
+            near, nearer = map(self.of, solution.approach[-2:])
+            unit = float(np.linalg.norm(self.gradient(problem, solution.interior) * problem.unit))
+            if sign := runs_away(near, nearer, value, OPTIONS.reach * unit):
                 return sign * math.inf
         return value
 
-    def check(self, problem: Problem, x: Floats) -> None:
-        """Refuse a function that has no profile about the maximum ``x``."""
+    def checked(self, problem: Problem, x: Floats, names: tuple[str, ...]) -> Derived:
+        """Refuse a function with no profile about the maximum ``x``; name one that has no name."""
         if not math.isfinite(value := self.of(x)):
             remedy = "That is the maximum; give a function that is finite there."
             raise LikelihoodError.at(x, self.names, f"interest is {value}", remedy)
         z = x[problem.free]
         moves = (size * problem.inward(z) for size in (1, -1, 30, -30, 1000, -1000))
-        if all(self.of(problem.full(problem.clip(z + move))) == value for move in moves):
+        points = (problem.full(problem.clip(z + move)) for move in moves)
+        if (moved := next((point for point in points if self.of(point) != value), None)) is None:
             remedy = "Give a continuous function of the free parameters."
             raise LikelihoodError.at(
                 x, self.names, "interest is constant about the maximum", remedy
             )
+        used = [names[i] for i in problem.free[self.gradient(problem, moved) != 0]]
+        label = f"f({', '.join(used if len(used) < 5 else [*used[:3], '...'])})"
+        return self if self.scale.name else replace(self, scale=Scale(label))
 
     def _target(self, value: float) -> Constraint:
-        return Constraint(lambda x: np.array([self.of(x) - value]), np.array([True]), (self.name,))
+        label = self.scale.name
+        return Constraint(lambda x: np.array([self.of(x) - value]), np.array([True]), (label,))
 
 
 Interest = Coordinate | Derived

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
 from .._base.display import Result, Summary, show
-from .curve import Status
-from .intervals import EndKind
-from .problem import Active
+from ..limits import MAX_PARAMETERS
+from .local.problem import Active
 from .space import parameter_index
-from .types import Floats
+from .types import EndKind, Floats, Status
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class LikelihoodFit(Result):
         The maximum. For a supremum, a point whose log likelihood is within about 1e-8 of it.
     standard_errors, covariance
         From the observed information, with active limits held. NaN where that has no meaning:
-        for a parameter on its bound, and for all at a maximum that is not quadratic.
+        for a parameter that is fixed, on its bound, diverging or on a ridge.
     attained, diverging
         Whether the supremum is reached, and if not, the limit to which each culprit tends.
     flat
@@ -56,6 +56,8 @@ class LikelihoodFit(Result):
         when the nodes are doubled.
     problems
         What to know before using the numbers, in words.
+    n_held
+        How many parameters are fixed, or used up by equality constraints.
     """
 
     names: tuple[str, ...]
@@ -77,6 +79,13 @@ class LikelihoodFit(Result):
     title: str = "Maximum likelihood fit"
     facts: tuple[tuple[str, object], ...] = ()
     integration_error: float | None = None
+    n_held: int = 0
+    _shown_rows = MAX_PARAMETERS
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion: twice the free parameters less twice `loglik`."""
+        return 2 * (len(self.names) - self.n_held - self.loglik)
 
     @property
     def estimates(self) -> dict[str, float]:
@@ -87,16 +96,20 @@ class LikelihoodFit(Result):
         return float(self.parameters[parameter_index(parameter, self.names, "parameter")])
 
     def summary(self) -> Summary:
-        facts = [("log likelihood", f"{self.loglik:.6f}"), *self.facts]
+        facts = [("log likelihood", f"{self.loglik:.6f}"), ("AIC", f"{self.aic:.3f}"), *self.facts]
         facts += [("active", ", ".join(a.label for a in self.active))] if self.active else []
         facts += [("starts that agree", f"{self.n_agree} of {self.n_starts}")]
         return Summary(self.title, facts, self.problems)
 
     def table(self) -> Mapping[str, Any]:
+        with np.errstate(all="ignore"):
+            z = self.parameters / self.standard_errors
         return {
             "parameter": list(self.names),
             "estimate": self.parameters,
             "standard_error": self.standard_errors,
+            "z": z,
+            "p_value": 2 * ndtr(-np.abs(z)),
         }
 
 
@@ -286,6 +299,40 @@ class ProfileResult(Result):
             "n_starts": np.array([p.n_starts for p in self.points]),
             "n_agree": np.array([p.n_agree for p in self.points]),
             "flag": [p.flag for p in self.points],
+        }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ProfileIntervals(Result):
+    """Likelihood-ratio intervals about one maximum. ``intervals["name"]`` is ``(low, high)``.
+
+    ``profiles`` has each quantity's `ProfileResult`, with all its pieces and no grid.
+    """
+
+    profiles: Mapping[str, ProfileResult]
+    level: float
+    fit: LikelihoodFit
+    _shown_rows = MAX_PARAMETERS
+
+    def __getitem__(self, name: str | int) -> tuple[float, float]:
+        names = tuple(self.profiles)
+        return self.profiles[names[parameter_index(name, names, "name")]].interval
+
+    def summary(self) -> Summary:
+        problems = list(self.fit.problems)
+        for name, profile in self.profiles.items():
+            own = [one for one in profile.summary().problems if one not in self.fit.problems]
+            problems += [f"{name}: {one}" for one in own]
+        title = f"{100 * self.level:.4g}% profile intervals"
+        return Summary(title, self.fit.summary().facts, problems)
+
+    def table(self) -> Mapping[str, Any]:
+        profiles = self.profiles.values()
+        numbers = np.array([(one.estimate, *one.interval) for one in profiles])
+        return {
+            "parameter": list(self.profiles),
+            **dict(zip(("estimate", "low", "high"), numbers.T, strict=True)),
+            "ends": [", ".join(one.interval_kinds) for one in profiles],
         }
 
 

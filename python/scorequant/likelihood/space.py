@@ -31,13 +31,15 @@ class Space:
     high: Floats
     constraints: tuple[Constraint, ...]
 
+    def is_on_bound(self, x: Floats) -> bool:
+        return bool(((x == self.low) != (x == self.high)).any())
+
     def excuses(self, x: Floats, error: Exception) -> bool:
         """Whether a likelihood may fail at ``x``: on a bound, as log(0) does, or past a constraint.
 
         Numerical differences can step just outside an active constraint.
         """
-        is_on_bound = ((x == self.low) != (x == self.high)).any()
-        if is_on_bound and isinstance(error, ValueError | ArithmeticError):
+        if self.is_on_bound(x) and isinstance(error, ValueError | ArithmeticError):
             return True
         return any(not np.all(c.values(x)[~c.is_equality] >= 0) for c in self.constraints)
 

@@ -1,72 +1,60 @@
-"""Starting points for the search for other maxima."""
+"""Starting points for the search for other maxima, and the ascents from them."""
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from .ascent import ascend
-from .problem import Problem, Solution
-from .steps import whitening
+from .local.ascent import ascend
+from .local.problem import Problem, Solution
+from .local.steps import whitening
+from .options import OPTIONS
 from .types import Floats
-
-AGREEMENT = 1e-4  # starts that end this close in log likelihood have found the same height
-
-
-@dataclass(frozen=True)
-class Sweep:
-    """A parameter in which a model's maxima are known to differ, to be profiled in search of them.
-
-    It is held at plus and minus each of ``steps``, outwards from zero, until the profile lies
-    further below the highest point than it could climb back from there (``recovery``).
-    """
-
-    index: int
-    steps: Floats
-    recovery: Floats
 
 
 @dataclass
 class Search:
-    """How hard to look for other maxima. Each count includes the warm start."""
+    """How hard to look for other maxima."""
 
-    n_joint: int
-    n_end: int
-    n_point: int
+    n_starts: int | None  # the user's count for the fit and for every point
+    n_random: int  # without that, the most random starts in a round
     rng: np.random.Generator
-    n_threads: int = 1
-    sweep: Sweep | None = None
-    n_drawn: int = field(default=0, init=False)
+    n_threads: int
+    n_drawn: int = 0
 
     @property
     def is_global(self) -> bool:
-        return self.n_joint > 1 or self.sweep is not None
+        return self.n_starts != 1
+
+    def count(self, wanted: int) -> int:
+        """How many random starts to make where the default would make ``wanted``."""
+        return min(wanted, self.n_random) if self.n_starts is None else self.n_starts - 1
 
 
 def scatter(problem: Problem, around: Solution, count: int, search: Search) -> list[Floats]:
     """Starts other than ``around``: peaks along the axes, then random ones at several ranges."""
     if count < 1 or not problem.free.size:
         return []
-    z = around.tame[problem.free]
+    z = around.interior[problem.free]
     starts = _axis_peaks(problem, z)[: count // 2] if count > 2 else []
     curvature = np.diag(problem.unit**-2.0) if around.curvature is None else around.curvature
     reach = problem.reach(z)
     basis = whitening(curvature + np.diag(reach**-2.0))
     is_boxed = np.isfinite(problem.high - problem.low)
     while len(starts) < count:
-        kind, search.n_drawn = search.n_drawn % 5, search.n_drawn + 1
+        kind, search.n_drawn = search.n_drawn % (2 * len(OPTIONS.spreads) - 1), search.n_drawn + 1
         normal, uniform = search.rng.normal(size=z.size), search.rng.uniform(size=z.size)
         if kind % 2:  # on the scale of the values themselves, which can change their signs
             offset = 1.5 * normal * np.maximum(reach, np.abs(z - problem.anchor))
-            offset = np.where(
-                is_boxed, problem.low + uniform * (problem.high - problem.low) - z, offset
-            )
+            anywhere = problem.low + uniform * (problem.high - problem.low)
+            offset = np.where(is_boxed, anywhere - z, offset)
         else:
-            offset = (10, 4, 30)[kind // 2] * basis @ normal
+            offset = OPTIONS.spreads[kind // 2] * basis @ normal
         for trial in (z + offset, z - offset)[: count - len(starts)]:
             edge = problem.clip(trial)
             starts.append(np.where(edge == trial, trial, z + (0.3 + 0.69 * uniform) * (edge - z)))
@@ -76,49 +64,71 @@ def scatter(problem: Problem, around: Solution, count: int, search: Search) -> l
 def _axis_peaks(problem: Problem, z: Floats) -> list[Floats]:
     """Other local peaks on the lines through ``z``, highest first, narrow ones included."""
     peaks: list[tuple[float, Floats]] = []
-    for k, (low, high, unit) in enumerate(
-        zip(problem.low, problem.high, problem.unit, strict=True)
-    ):
+    for k, unit in enumerate(problem.unit):
+        low, high = problem.low[k], problem.high[k]
         far = max(100 * unit, 4 * abs(z[k]), 4 * abs(z[k] - problem.anchor[k]))
-        offsets = np.geomspace(2 * unit, far, 16)
+        offsets = np.geomspace(2 * unit, far, OPTIONS.n_axis)
         places = np.concatenate([z[k] - offsets, z[k] + offsets])
         if math.isfinite(high - low):
-            places = np.append(places, np.linspace(low, high, 34))
+            places = np.append(places, np.linspace(low, high, 2 * OPTIONS.n_axis + 2))
         places = np.unique(np.append(places[(places > low) & (places < high)], z[k]))
         trials = np.tile(z, (places.size, 1))
         trials[:, k] = places
-        allowed = [problem.restore(trial) for trial in trials]
-        values = np.array([-np.inf if a is None else problem.value(a) for a in allowed])
-        padded = np.pad(values, 1, constant_values=-np.inf)
-        is_peak = (values > padded[:-2] + 1e-6) & (values > padded[2:] + 1e-6) & (places != z[k])
+        values = np.array([problem.enter(trial)[1] for trial in trials])
+        beside = np.pad(values, 1, constant_values=-np.inf) + OPTIONS.rough
+        is_peak = (values > beside[:-2]) & (values > beside[2:]) & (places != z[k])
         peaks += [(values[j], trials[j]) for j in np.flatnonzero(is_peak)]
     return [trial for _, trial in sorted(peaks, key=lambda peak: -peak[0])]
 
 
+def mirror_images(problem: Problem, found: list[Solution]) -> list[Floats]:
+    """Two maxima of one height show a symmetry, such as swapped labels: apply it to the others."""
+    images = []
+    for a, b in itertools.pairwise(found):
+        if a.value - b.value < OPTIONS.agreement:
+            # Each parameter has taken another's value, or else has been reflected.
+            gaps = np.abs(b.x[:, None] - a.x) / (problem.surface.unit[:, None] + 1e-300)
+            source, is_taken = gaps.argmin(axis=1), gaps.min(axis=1) < OPTIONS.distinct
+            images += [np.where(is_taken, one.x[source], a.x + b.x - one.x) for one in found]
+    new = [x for x in images if not any(np.allclose(x, one.x, rtol=1e-3) for one in found)]
+    return new[: OPTIONS.max_kept]
+
+
 def climb_from(
-    problem: Problem, starts: Sequence[Floats], around: Solution, search: Search, warm: bool = False
-) -> list[Solution]:
+    problem: Problem, starts: Sequence[Floats], around: Solution, search: Search, fresh: bool
+) -> Iterator[Solution]:
     """Ascend from each start, to modest accuracy. One with no finite value nears ``around``.
 
-    ``warm`` starts borrow the curvature of ``around``, which saves measuring their own.
+    Unless ``fresh``, they borrow the curvature of ``around``, which saves measuring their own.
     """
-    is_regular = around.converged and around.smooth and not (around.delicate or around.diverging)
-    home, known = around.tame[problem.free], around if is_regular else None
-    guide = around if warm and is_regular else replace(around, curvature=None)
+    is_plain = around.converged and around.smooth and not around.approach
+    home, known = around.interior[problem.free], around if is_plain else None
+    guide = None if fresh else around
 
     def climb(start: Floats) -> Solution | None:
         with np.errstate(all="ignore"):
             for share in (1.0, 0.5, 0.2, 0.05):
-                z = problem.restore(home + share * (start[problem.free] - home))
-                if z is not None and math.isfinite(value := problem.value(z)):
-                    return ascend(problem, z, value, guide, AGREEMENT / 100, effort=1, known=known)
+                z, value = problem.mild().enter(home + share * (start[problem.free] - home))
+                if math.isfinite(value):
+                    return ascend(problem, z, value, guide, OPTIONS.rough, effort=1, known=known)
         return None
 
     if search.n_threads == 1 or len(starts) < 2:
-        return [solution for solution in map(climb, starts) if solution is not None]
+        yield from filter(None, map(climb, starts))
+        return
     with ThreadPoolExecutor(search.n_threads) as pool:
-        try:
-            return [solution for solution in pool.map(climb, starts) if solution is not None]
-        except BaseException:
-            problem.likelihood.cancelled = True
-            raise
+        for at in range(0, len(starts), search.n_threads):
+            try:
+                batch = list(pool.map(climb, starts[at : at + search.n_threads]))
+            except BaseException:
+                problem.likelihood.cancelled = True
+                raise
+            yield from filter(None, batch)
+
+
+def is_peaked(problem: Problem, solution: Solution) -> bool:
+    """Whether an ascent has ended on a peak, rather than given out on a plateau."""
+    if not solution.converged or solution.curvature is None:
+        return False
+    reach = problem.reach(solution.x[problem.free])
+    return bool(np.linalg.eigvalsh(solution.curvature * np.outer(reach, reach))[0] > 1)

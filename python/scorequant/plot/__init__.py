@@ -2,7 +2,7 @@
 
 from .bins import cells, efficient_score, yields
 from .information import impacts, retention, retention_by_direction
-from .likelihood import contour, nuisance_paths, profile
+from .likelihood import contour, nuisance_paths, profile, sensitivity
 
 __all__ = [
     "cells",
@@ -13,5 +13,6 @@ __all__ = [
     "profile",
     "retention",
     "retention_by_direction",
+    "sensitivity",
     "yields",
 ]

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from ..likelihood.results import ContourResult, ProfileResult
+    from ..selection.sensitivity import Sensitivity
 
 _DEVIANCE = r"$-2\,\Delta\log L$"
 _MARKERS = "sD^vPX"
@@ -30,6 +31,15 @@ def _grid_order(result: ProfileResult) -> Any:
 
 def _legend_above(ax: Axes) -> None:
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize="small")
+
+
+def _shade_set(ax: Axes, result: ProfileResult, colour: Any, label: str) -> None:
+    low, high = ax.get_xlim()
+    for number, piece in enumerate(result.pieces):
+        # An end that was not found is NaN, and then nothing is shaded.
+        start, end = np.clip([piece.low, piece.high], low, high)
+        ax.axvspan(start, end, color=colour, alpha=0.12, lw=0, label=None if number else label)
+    ax.set_xlim(low, high)
 
 
 def profile(result: ProfileResult, *, ax: Axes | None = None) -> Axes:
@@ -58,13 +68,8 @@ def profile(result: ProfileResult, *, ax: Axes | None = None) -> Axes:
         ax.plot(grid[flags == flag], heights, marker, label=flag, **style)
     if np.isfinite(result.estimate):
         ax.plot(result.estimate, 0, "o", color=line.get_color(), label="estimate")
-    low, high = ax.get_xlim()
-    for number, piece in enumerate(result.pieces):
-        # An end that was not found is NaN, and then nothing is shaded.
-        start, end = np.clip([piece.low, piece.high], low, high)
-        label = None if number else f"{100 * result.level:.4g}% interval"
-        ax.axvspan(start, end, color=line.get_color(), alpha=0.12, linewidth=0, label=label)
-    ax.set(xlim=(low, high), ylim=(-0.03 * min(top, 5 * cut), top))
+    _shade_set(ax, result, line.get_color(), f"{100 * result.level:.4g}% interval")
+    ax.set_ylim(-0.03 * min(top, 5 * cut), top)
     ax.set(xlabel=text(result.interest, 50, 2), ylabel=_DEVIANCE)
     _legend_above(ax)
     return ax
@@ -104,6 +109,34 @@ def nuisance_paths(result: ProfileResult, *, nuisances: Any = None, ax: Axes | N
     unit = "standard errors" if standardised else "units of its largest"
     ax.set(xlabel=text(result.interest, 40, 2), ylabel=f"shift, in {unit}")
     legend_beside(ax, lines, [text(names[column]) for column in chosen])
+    return ax
+
+
+def sensitivity(
+    result: Sensitivity, estimate: str | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draw an estimate and its limits against the response effect, with the tipping point.
+
+    The effects that the data support are shaded. ``estimate`` is a label; by default the last.
+    """
+    if not hasattr(result, "tipping_points") or not result.estimates:
+        raise ScoreQuantError("result must come from a selection model's sensitivity")
+    labels, order = tuple(result.estimates), _grid_order(result.profile)
+    label = labels[
+        -1 if estimate is None else column_index(estimate, labels, len(labels), "estimate")
+    ]
+    ax, grid, level = axes(ax), result.grid[order], f"{100 * result.profile.level:.4g}%"
+    (line,) = ax.plot(grid, result.estimates[label][order], ".-", markersize=4, label="estimate")
+    low, high = result.low[label][order], result.high[label][order]
+    ax.fill_between(grid, low, high, color=line.get_color(), alpha=0.2, label=f"{level} limits")
+    tip = result.tipping_points[label]
+    if ax.get_xlim()[0] < tip < ax.get_xlim()[1]:
+        ax.axhline(0, color="black", linewidth=0.8)
+        ax.axvline(tip, color="tab:red", linestyle="--", linewidth=1, label="tipping point")
+    _shade_set(ax, result.profile, "0.5", f"{level} set of the effect")
+    ax.axvline(0, color="black", linestyle=":", linewidth=1, label="missing at random")
+    ax.set(xlabel=text(result.profile.interest, 50, 2), ylabel=text(label, 40, 2))
+    _legend_above(ax)
     return ax
 
 

@@ -4,6 +4,7 @@ from .dropout import Dropout
 from .heckman import Heckman
 from .logistic import LogisticSelection
 from .model import SelectionModel
+from .prediction import Prediction
 from .sensitivity import Sensitivity
 
-__all__ = ["Dropout", "Heckman", "LogisticSelection", "SelectionModel", "Sensitivity"]
+__all__ = ["Dropout", "Heckman", "LogisticSelection", "Prediction", "SelectionModel", "Sensitivity"]

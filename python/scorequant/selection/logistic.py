@@ -9,21 +9,14 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit, gammaln, log_expit
 
-from .._base.arguments import Floats
-from .._base.errors import ScoreQuantError
+from .._base.arguments import Floats, check_aligned
 from .binary import BinaryTable
-from .data import (
-    Table,
-    check_aligned,
-    check_rank,
-    least_squares,
-    read_design,
-    read_outcome,
-    read_weights,
-    require_both,
-)
-from .model import SIGMA, Derivatives, Evaluator, SelectionModel, logistic_sweep
-from .quadrature import LogisticNormal, chain_hessian
+from .data import check_rank, least_squares, read_design, read_family, read_outcome, require_both
+from .formulas import FormulaData, split_formula
+from .model import SIGMA, Derivatives, Evaluator, SelectionModel, logistic_sweep, sampling_columns
+from .prediction import Prediction
+from .quadrature import LogisticNormal, chain_hessian, log_density
+from .sampling import Sampling
 
 FAMILIES = ("gaussian", "bernoulli", "poisson")
 
@@ -43,30 +36,37 @@ class LogisticSelection(SelectionModel):
         The regressors of the outcome and of missingness, for all rows, as arrays or data frames.
         No intercept is added.
     family
-        ``"gaussian"`` (identity link), ``"bernoulli"`` (logit) or ``"poisson"`` (log).
-    weights
-        How many units each row stands for.
+        ``"gaussian"`` (identity link; the default), ``"bernoulli"`` (logit) or ``"poisson"`` (log).
+    weights, sampling_weights, clusters, robust
+        See `SelectionModel`.
     """
 
     title = "Logistic selection model"
-    _n_starts = (3, 2, 1)
 
     def __init__(
-        self, y: Any, x: Any, z: Any, *, family: str = "gaussian", weights: Any = None
+        self,
+        y: Any,
+        x: Any,
+        z: Any,
+        *,
+        family: str | None = None,
+        weights: Any = None,
+        sampling_weights: Any = None,
+        clusters: Any = None,
+        robust: bool = False,
     ) -> None:
-        if family not in FAMILIES:
-            raise ScoreQuantError(f"family is {family!r}; give one of {FAMILIES}")
-        check_aligned(y, x=x, z=z, weights=weights)
+        by_row = {"weights": weights, "sampling_weights": sampling_weights, "clusters": clusters}
+        check_aligned({"y": y, "x": x, "z": z, **by_row})
         y, seen = read_outcome(y)
-        weights = read_weights(weights, y.size)
+        self._sampling = Sampling(y.size, **by_row, robust=robust)
+        weights = self._sampling.weights
         require_both(seen, weights)
         counts = weights > 0
-        seen, unseen = seen & counts, ~seen & counts
-        x, x_names = read_design(x, "x", counts)
-        z, z_names = read_design(z, "z", counts)
+        self._seen, self._unseen = seen, unseen = seen & counts, ~seen & counts
+        self.family = family = read_family(family, FAMILIES, np.where(seen, y, np.nan))
+        self._designs = {"x": read_design(x, "x", counts), "z": read_design(z, "z", counts)}
+        (x, x_names), (z, z_names) = self._designs.values()
         check_rank(x[seen], "x", x_names, " with y observed")
-        _check_support(np.where(seen, y, 0.0), family)
-        self.family = family
         self._y, self._x, self._w = y[seen], x[seen], weights[seen]
         self._z = np.column_stack([z[seen], self._y])
         self._x0, self._z0, self._w0 = _merge_rows(x[unseen], z[unseen], weights[unseen])
@@ -94,24 +94,18 @@ class LogisticSelection(SelectionModel):
         gamma = least_squares(
             z[counts], np.full(counts.sum(), math.log(share / (1 - share))), check=False
         )[0]
-        self.start = np.concatenate([beta, [math.log(sd)] if is_gaussian else [], gamma, [0.0]])
+        self.working_start = np.concatenate(
+            [beta, [math.log(sd)] if is_gaussian else [], gamma, [0.0]]
+        )
         spread = sd if is_gaussian else math.sqrt(max(np.average(self._y, weights=self._w), 1.0))
-        self._sweep = logistic_sweep(self.start.size - 1, spread, self._w0.sum())
+        self._sweep = logistic_sweep(self.working_start.size - 1, spread, self._w0.sum())
         self._facts = (
             ("family", family),
             ("units", f"{weights.sum():,.10g}, of which {self._w0.sum():,.10g} missing"),
         )
 
     @classmethod
-    def from_formula(
-        cls,
-        outcome: str,
-        missingness: str,
-        data: Any,
-        *,
-        family: str = "gaussian",
-        weights: Any = None,
-    ) -> Self:
+    def from_formula(cls, outcome: str, missingness: str, data: Any, **options: Any) -> Self:
         """Build the model from formulas, which add intercepts as usual.
 
         Parameters
@@ -122,19 +116,18 @@ class LogisticSelection(SelectionModel):
             The terms of ``z``, such as ``"~ age"``. The outcome's own term is always added.
         data
             A data frame.
-        weights
-            A column's name, or values.
+        options
+            The keywords of the class. Weights and clusters can be names of columns.
         """
-        table = Table(data)
-        y, x = table.response_and_design(outcome, "outcome")
-        if y.notna().all(axis=None):  # a comparison turns a null into False, but it is missing
-            y[table.null_outcomes(outcome)] = np.nan
-        left, z = table.evaluate(missingness, "missingness")
-        if left is not None:
-            raise ScoreQuantError(
-                "missingness takes no left side: nulls in the outcome mark the missing rows"
-            )
-        return cls(y, x, z, family=family, weights=table.column(weights, "weights"))
+        table = FormulaData(data)
+        options, counts = sampling_columns(table, options)
+        left, right = split_formula(outcome, "outcome", True)
+        terms = split_formula(missingness, "missingness", False)[1]
+        x, x_spec = table.design(right, "outcome", "x", counts)
+        z, z_spec = table.design(terms, "missingness", "z", counts)
+        model = cls(table.response(left, "outcome", counts), x, z, **options)
+        model._formulas = {"x": x_spec, "z": z_spec}
+        return model
 
     def _is_exact(self) -> bool:
         return self.family == "bernoulli"
@@ -144,38 +137,60 @@ class LogisticSelection(SelectionModel):
             return Evaluator(self._binary.terms, self._binary.derivatives)
         return Evaluator(partial(self._terms, resolution), self._derivatives)
 
+    def _log_density(self, p: Floats, eta: Floats) -> Floats:
+        """Of the observed outcomes, less their factorials."""
+        if self.family == "gaussian":
+            ln_sigma = float(p[self._out.stop])
+            return log_density((self._y - eta) * np.exp(-ln_sigma)) - ln_sigma
+        cumulant = np.exp(eta) if self.family == "poisson" else np.logaddexp(0, eta)
+        return np.asarray(self._y * eta - cumulant)
+
+    def _averaged(
+        self, p: Floats, eta: Floats, index: Floats, psi: float, resolution: int
+    ) -> LogisticNormal | _Summed:
+        """The mean over the outcome of ``expit(index + psi * y)``."""
+        if self.family == "gaussian":
+            variance = np.full(eta.size, (psi * np.exp(p[self._out.stop])) ** 2)
+            return LogisticNormal(index + psi * eta, variance, resolution)
+        if self.family == "poisson":
+            return _Summed(*_poisson_window(eta, index, psi, resolution), index, psi)
+        return _Summed(np.array([[0.0, 1.0]]), log_expit(np.outer(eta, [-1, 1])), index, psi)
+
+    def _row_logliks(self, resolution: int, p: Floats) -> Floats:
+        (x, _), (z, _) = self._designs.values()
+        rows, x0, z0 = np.zeros(len(x)), x[self._unseen], z[self._unseen]
+        stays = log_expit(-self._z @ p[self._mis])
+        rows[self._seen] = self._log_density(p, self._x @ p[self._out]) + stays
+        eta, index = x0 @ p[self._out], z0 @ p[self._mis][:-1]
+        rows[self._unseen] = self._averaged(p, eta, index, p[-1], resolution).log
+        return rows
+
+    def _predict(self, p: Floats, designs: dict[str, Floats]) -> Prediction:
+        x, z = (designs.get(role, self._designs[role][0]) for role in "xz")
+        eta, index = x @ p[self._out], z @ p[self._mis][:-1]
+        void = 0 * (eta + index)  # NaN on the rows with a null
+        seen = self._averaged(p, np.nan_to_num(eta + void), -np.nan_to_num(index + void), -p[-1], 1)
+        if isinstance(seen, LogisticNormal):  # by Stein's lemma
+            shift = -p[-1] * np.exp(2 * p[self._out.stop]) * seen.derivatives()[0][0]
+            return Prediction(eta, np.exp(seen.log) + void, eta + shift + void)
+        mean = np.exp(eta) if self.family == "poisson" else expit(eta)
+        return Prediction(mean, np.exp(seen.log) + void, seen.derivatives()[0][0] + void)
+
     def _terms(self, resolution: int, p: Floats) -> tuple[float, Any]:
-        y, w, psi = self._y, self._w, p[-1]
         eta, index = self._x @ p[self._out], self._z @ p[self._mis]
         eta0, index0 = self._x0 @ p[self._out], self._z0 @ p[self._mis][:-1]
-        unseen: LogisticNormal | _Summed
-        if self.family == "gaussian":
-            ln_sigma = p[self._out.stop]
-            u = (y - eta) * np.exp(-ln_sigma)
-            density = -0.5 * u * u - ln_sigma - 0.5 * math.log(2 * math.pi)
-            variance = np.full(eta0.size, (psi * np.exp(ln_sigma)) ** 2)
-            unseen = LogisticNormal(index0 + psi * eta0, variance, resolution)
-        else:
-            density = y * eta - np.exp(eta)
-            if not eta0.max() < 30:
-                return math.nan, None
-            unseen = _Summed(*_poisson_window(eta0, index0, psi, resolution), index0, psi)
-        value = w @ (density + log_expit(-index)) + self._w0 @ unseen.log + self._constant
-        return float(value), (eta, index, eta0, unseen)
+        if self.family == "poisson" and not eta0.max() < 30:
+            return math.nan, None
+        unseen = self._averaged(p, eta0, index0, p[-1], resolution)
+        seen = self._w @ (self._log_density(p, eta) + log_expit(-index))
+        return float(seen + self._w0 @ unseen.log + self._constant), (eta, index, eta0, unseen)
 
     def _derivatives(self, p: Floats, terms: Any) -> Derivatives:
         if terms is None:
             return Derivatives(np.full(p.size, np.nan), lambda: np.full((p.size, p.size), np.nan))
         eta, index, eta0, unseen = terms
-        x, z, w, w0, out, mis, psi = (
-            self._x,
-            self._z,
-            self._w,
-            self._w0,
-            self._out,
-            self._mis,
-            p[-1],
-        )
+        x, z, w, w0 = self._x, self._z, self._w, self._w0
+        out, mis, psi = self._out, self._mis, p[-1]
         gradient, direct = np.zeros(p.size), np.zeros((p.size, p.size))
         chance = expit(index)
         gradient[mis] = -(w * chance) @ z
@@ -186,11 +201,8 @@ class LogisticSelection(SelectionModel):
             variance = np.exp(2 * p[s])
             weight = w / variance
             gradient[out], gradient[s] = (weight * residual) @ x, weight @ residual**2 - w.sum()
-            jacobians[0, :, out], jacobians[0, :, s + 1 : -1], jacobians[0, :, -1] = (
-                psi * self._x0,
-                self._z0,
-                eta0,
-            )
+            jacobians[0, :, out], jacobians[0, :, s + 1 : -1] = psi * self._x0, self._z0
+            jacobians[0, :, -1] = eta0
             jacobians[1, :, s], jacobians[1, :, -1] = 2 * psi**2 * variance, 2 * psi * variance
             by_v = variance * (w0 @ first[1])
             direct[s, out], direct[-1, out] = -2 * gradient[out], (w0 * first[0]) @ self._x0
@@ -203,11 +215,8 @@ class LogisticSelection(SelectionModel):
             gradient[out] = (w * (self._y - mean)) @ x
             first[0] -= mean0
             second[0, 0] -= mean0
-            jacobians[0, :, out], jacobians[1, :, out.stop : -1], jacobians[2, :, -1] = (
-                self._x0,
-                self._z0,
-                1.0,
-            )
+            jacobians[0, :, out], jacobians[1, :, out.stop : -1] = self._x0, self._z0
+            jacobians[2, :, -1] = 1.0
         gradient += (first * w0).ravel() @ jacobians.reshape(-1, p.size)
 
         def hessian() -> Floats:
@@ -254,7 +263,7 @@ def _poisson_window(
     """
     mode = np.exp(eta + max(psi, 0.0))
     if not mode.max() < 20:
-        low, high = eta + min(psi, 0.0), np.minimum(eta + max(psi, 0.0), 35.0)
+        low, high = (np.clip(eta + shift, -3.0, 35.0) for shift in sorted((psi, 0.0)))
         for _ in range(24):
             middle = (low + high) / 2
             rises = eta - middle + psi * expit(-index - psi * np.exp(middle)) > 0
@@ -277,12 +286,3 @@ def _merge_rows(x: Floats, z: Floats, weights: Floats) -> tuple[Floats, Floats, 
         rows[:, x.shape[1] :],
         np.bincount(inverse.ravel(), weights).astype(np.float64),
     )
-
-
-def _check_support(y: Floats, family: str) -> None:
-    is_wrong = (y < 0) | (y != np.floor(y)) | ((y > 1) & (family == "bernoulli"))
-    if family != "gaussian" and is_wrong.any():
-        row, wanted = int(is_wrong.argmax()), "0 or 1" if family == "bernoulli" else "a count"
-        raise ScoreQuantError(
-            f"y has {y[row]:g} at row {row}; family={family!r} needs {wanted}, or NaN where missing"
-        )

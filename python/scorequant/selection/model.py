@@ -1,35 +1,42 @@
-"""What all selection models can do: fit, profile, contour and sensitivity."""
+"""What all selection models can do: fit, profile, tabulate and predict."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from .._base.arguments import Floats, Names, read_names, read_vector
+from .._base.arguments import Floats, Names, check_aligned, read_matrix, read_names, read_vector
 from .._base.errors import ScoreQuantError
 from .._base.threads import Call
+from ..likelihood.arguments import LikelihoodModel, Structure, read_model
 from ..likelihood.contour import LEVELS, run_contour
-from ..likelihood.problem import Saturation
-from ..likelihood.profile import run_fit, run_profile
-from ..likelihood.results import ContourResult, LikelihoodFit, ProfileResult
-from ..likelihood.starts import Sweep
-from ..likelihood.task import Scale, Task, read_task
-from .sensitivity import Sensitivity, tabulate
+from ..likelihood.describe import describe_profile
+from ..likelihood.interest import Scale
+from ..likelihood.local.problem import Sweep
+from ..likelihood.profile import run_fit, run_intervals, run_profile
+from ..likelihood.results import ContourResult, LikelihoodFit, ProfileIntervals, ProfileResult
+from .formulas import FormulaData
+from .prediction import Prediction
+from .sampling import Sampling
+from .sensitivity import Sensitivity, grid_with_zero, tabulate
 
 INTEGRATION_TOLERANCE = 1e-7
-_Result = TypeVar("_Result", LikelihoodFit, ProfileResult, ContourResult)
+_Result = TypeVar("_Result", bound=Any)
 _Terms = TypeVar("_Terms")
 
 SIGMA = Scale("sigma", np.exp, np.log, np.exp)
 
 
 def logistic_sweep(index: int, spread: float, n_missing: float) -> Sweep:
-    """Values of psi from a slight effect to near certainty, for an outcome of this spread."""
-    steps = np.array([0.4, 0.9, 1.6, 3.0, 6.0, 12.0])
-    return Sweep(index, steps / spread, 10 + n_missing / (1 + steps**2))
+    """Values of psi from a slight effect to certainty, for an outcome of this spread."""
+    steps = np.array([0.4, 0.9, 1.6, 3.0, 6.0, 12.0, 30.0, *np.geomspace(1e2, 1e11, 10)])
+    # Only rows near the threshold can make the profile rise again, and they thin out.
+    recovery = 10 + n_missing / (1 + steps**2)
+    return Sweep(index, steps / spread, recovery, far=12.0 / spread)
 
 
 @dataclass(frozen=True)
@@ -79,25 +86,47 @@ class Evaluator(Generic[_Terms]):
 class SelectionModel:
     """An observed-data likelihood whose last parameter ties response to the unseen outcome.
 
+    Every model takes these, with one entry for each row (for `Dropout`, each subject):
+
+    - ``weights``: how many identical units a row stands for.
+    - ``sampling_weights``: inverse chances of being sampled, on any scale.
+    - ``clusters``: labels of groups of rows that are not independent.
+    - ``robust=True``: sandwich errors, which the last two imply. Likelihood-ratio thresholds are
+      then multiplied by the design effect, as Rao and Scott do.
+
+    Every call that maximises takes these ``options``:
+
+    - ``start``: values by name for some or all parameters, or a vector in the order of ``names``.
+    - ``fixed``: parameters to hold, by name, such as ``{"rho": 0}``.
+    - ``n_starts``, ``seed``, ``n_threads``, ``progress``: as for `scorequant.profile_likelihood`.
+      ``n_starts=1`` gives the local maximum nearest to the start, as other software does.
+
     Attributes
     ----------
-    names
-        The parameters as results report them.
-    working_names, start
-        The unconstrained parameters that `loglik`, `gradient` and `hessian` take, and the default
-        start. They can be profiled by name too.
+    names, start
+        The parameters as results report them and `loglik` takes them, and the default start.
+    working_names, working_start
+        The unconstrained parameters that the search uses. They can be profiled by name too.
     """
 
     title: ClassVar[str]
     working_names: Names
-    start: Floats
+    working_start: Floats
     _scales: Mapping[int, Scale]
     _facts: tuple[tuple[str, object], ...]
     _sweep: Sweep
-    _saturation: Saturation | None = None
-    _n_starts: tuple[int, int, int]  # for the joint fit, for each end, for each grid value
+    _sampling: Sampling
+    _designs: dict[str, tuple[Floats, Names]]  # x, and z if it has the same rows
+    _formulas: dict[str, Any] | None = None  # how to build those from a data frame
+    _n_random = 2  # starts besides the sweep
 
     def _evaluator(self, resolution: int) -> Evaluator[Any]:
+        raise NotImplementedError
+
+    def _row_logliks(self, resolution: int, p: Floats) -> Floats:
+        raise NotImplementedError
+
+    def _predict(self, p: Floats, designs: dict[str, Floats]) -> Prediction:
         raise NotImplementedError
 
     def _is_exact(self) -> bool:
@@ -107,233 +136,247 @@ class SelectionModel:
     def _name(self, *groups: Sequence[str]) -> None:
         self.working_names = read_names([name for group in groups for name in group], "the model")
 
+    def _outcome_names(self) -> list[str]:
+        return [name for name in self.names if name.startswith("out:")]
+
     @property
     def names(self) -> Names:
         scales = self._scales
         return tuple(scales[i].name if i in scales else n for i, n in enumerate(self.working_names))
 
+    @property
+    def start(self) -> Floats:
+        start = self.working_start.copy()
+        for i, scale in self._scales.items():
+            start[i] = scale.report(start[i])
+        return start
+
     def __repr__(self) -> str:
         facts = ", ".join(f"{label}: {value}" for label, value in self._facts)
         return f"<{self.title}; {facts}; parameters: {', '.join(self.names)}>"
 
-    def loglik(self, parameters: Any) -> float:
-        """The observed-data log likelihood of the working parameters."""
-        evaluator, p = self._resolved(parameters)
-        return evaluator.loglik(p)
+    def loglik(self, parameters: Any, *, working: bool = False) -> float:
+        """The observed-data log likelihood.
 
-    def gradient(self, parameters: Any) -> Floats:
-        """The analytic gradient of `loglik`."""
-        evaluator, p = self._resolved(parameters)
-        return evaluator.gradient(p)
-
-    def hessian(self, parameters: Any) -> Floats:
-        """The analytic Hessian of `loglik`."""
-        evaluator, p = self._resolved(parameters)
-        return evaluator.hessian(p)
-
-    def _resolved(self, parameters: Any) -> tuple[Evaluator[Any], Floats]:
-        p = read_vector(parameters, "parameters")
-        if p.size != self.start.size:
-            raise ScoreQuantError(
-                f"parameters has {p.size} entries; give {list(self.working_names)}"
-            )
-        return self._evaluator(0), p
-
-    def fit(
-        self,
-        *,
-        start: Any = None,
-        n_starts: int | None = None,
-        seed: int = 0,
-        n_threads: int | None = 1,
-        progress: bool | None = None,
-    ) -> LikelihoodFit:
-        """Find the maximum, searching along the response effect for the highest one.
-
-        Parameters
-        ----------
-        start
-            Values by name for some or all parameters, or a vector in the order of ``names``.
-        n_starts, seed, n_threads, progress
-            As for `scorequant.profile_likelihood`. ``n_starts=1`` gives the local maximum nearest
-            to the start, as other software does.
+        ``parameters`` is a fit, a dict by name, or a vector in the order of ``names``; with
+        ``working=True``, of ``working_names``.
         """
-        with Call("fit", n_threads, progress) as call:
-            return self._run(lambda task: run_fit(task, call), start, n_starts, seed, call)
+        with np.errstate(all="ignore"):
+            return self._evaluator(0).loglik(self._read_all(parameters, working))
+
+    def gradient(self, parameters: Any, *, working: bool = False) -> Floats:
+        """The analytic gradient of `loglik`, in the parameters that it takes."""
+        p = self._read_all(parameters, working)
+        with np.errstate(all="ignore"):
+            return np.asarray(self._evaluator(0).gradient(p) / self._slopes(p, working))
+
+    def hessian(self, parameters: Any, *, working: bool = False) -> Floats:
+        """The analytic Hessian of `loglik`, in the parameters that it takes."""
+        p, evaluator = self._read_all(parameters, working), self._evaluator(0)
+        slopes = self._slopes(p, working)
+        bends = self._slopes(p + 1e-20j, working).imag * 1e20  # the complex step is exact
+        with np.errstate(all="ignore"):
+            matrix = evaluator.hessian(p) - np.diag(evaluator.gradient(p) * bends / slopes)
+            return np.asarray(matrix / np.outer(slopes, slopes))
+
+    def _slopes(self, p: Any, working: bool) -> Any:
+        slopes = np.ones_like(p)
+        for i, scale in {}.items() if working else self._scales.items():
+            slopes[i] = scale.slope(p[i])
+        return slopes
+
+    def _read_values(self, given: Any, argument: str, names: Names) -> dict[int, float]:
+        """Working values by index, from values by name or a vector in the order of ``names``."""
+        given = given.estimates if isinstance(given, LikelihoodFit) else given
+        if isinstance(given, Mapping) or any(
+            isinstance(k, str) for k in getattr(given, "keys", tuple)()
+        ):
+            names, given = tuple(dict(given)), list(dict(given).values())
+        numbers, values = read_vector(given, argument).tolist(), {}
+        if len(numbers) != len(names):
+            raise ScoreQuantError(f"{argument} has {len(numbers)} entries; give {list(names)}")
+        for name, number in zip(names, numbers, strict=True):
+            if name in self.working_names:
+                values[self.working_names.index(name)] = number
+                continue
+            if name not in self.names:
+                raise ScoreQuantError(f"{argument} names {name!r}; give some of {list(self.names)}")
+            with np.errstate(all="ignore"):
+                value = float(self._scales[i := self.names.index(name)].work(number))
+            if argument == "parameters" and i == self._sweep.index:  # a fit can end on a limit
+                value = float(np.clip(value, -self._sweep.steps[-1], self._sweep.steps[-1]))
+            if not np.isfinite(value):
+                raise ScoreQuantError(
+                    f"{argument} has {name}={number}; give a value inside its range, or name "
+                    f"{self.working_names[i]} (in a vector, with working=True)"
+                )
+            values[i] = value
+        return values
+
+    def _read_all(self, parameters: Any, working: bool = False) -> Floats:
+        names = self.working_names if working else self.names
+        values = self._read_values(parameters, "parameters", names)
+        if missing := [name for i, name in enumerate(names) if i not in values]:
+            raise ScoreQuantError(f"parameters lacks {missing}; give a value for each")
+        return np.array([values[i] for i in range(len(names))])
+
+    def fit(self, **options: Any) -> LikelihoodFit:
+        """Find the maximum, searching along the response effect for the highest one."""
+        return self._run("fit", run_fit, **options)
 
     def profile(
-        self,
-        interest: Any = -1,
-        *,
-        grid: Any = None,
-        level: float = 0.95,
-        start: Any = None,
-        n_starts: int | None = None,
-        seed: int = 0,
-        n_threads: int | None = 1,
-        progress: bool | None = None,
+        self, interest: Any = -1, *, grid: Any = None, level: float = 0.95, **options: Any
     ) -> ProfileResult:
         """Profile the response effect, any other parameter, or a function of the parameters.
 
-        A function takes a vector in the order of ``names``. The other arguments are those of `fit`
-        and of `scorequant.profile_likelihood`.
+        The arguments are those of `scorequant.profile_likelihood`.
         """
-        with Call("profile", n_threads, progress) as call:
-            return self._run(
-                lambda task: run_profile(task, interest, grid, level, call),
-                start,
-                n_starts,
-                seed,
-                call,
-            )
+
+        def job(model: LikelihoodModel, call: Call) -> ProfileResult:
+            return describe_profile(*run_profile(model, interest, grid, level, call), float(level))
+
+        return self._run("profile", job, **options)
+
+    def intervals(
+        self, interest: Any = None, *, level: float = 0.95, **options: Any
+    ) -> ProfileIntervals:
+        """The profile intervals of all parameters, or of a list or dict of quantities."""
+        return self._run("intervals", lambda m, c: run_intervals(m, interest, level, c), **options)
 
     def contour(
-        self,
-        interest: Any,
-        *,
-        grid: Any = None,
-        levels: Any = LEVELS,
-        start: Any = None,
-        n_starts: int | None = None,
-        seed: int = 0,
-        n_threads: int | None = 1,
-        progress: bool | None = None,
+        self, interest: Any, *, grid: Any = None, levels: Any = LEVELS, **options: Any
     ) -> ContourResult:
         """Profile a pair of quantities on a grid, as `scorequant.profile_contour` does."""
-        with Call("contour", n_threads, progress) as call:
-            return self._run(
-                lambda task: run_contour(task, interest, grid, levels, call),
-                start,
-                n_starts,
-                seed,
-                call,
-            )
+        return self._run(
+            "contour", lambda m, c: run_contour(m, interest, grid, levels, c), **options
+        )
 
     def sensitivity(
-        self,
-        estimates: Any = None,
-        *,
-        grid: Any = 11,
-        level: float = 0.95,
-        start: Any = None,
-        n_starts: int | None = None,
-        seed: int = 0,
-        n_threads: int | None = 1,
-        progress: bool | None = None,
+        self, estimates: Any = None, *, grid: Any = 11, level: float = 0.95, **options: Any
     ) -> Sensitivity:
         """Show how estimates change when the response effect is fixed at each value of ``grid``.
 
         Parameters
         ----------
         estimates
-            A name, an index or a function of the parameter vector; a list of them; or a dict that
+            A name, an index or a function of the parameters; a list of them; or a dict that
             labels them. By default, the coefficients of the outcome.
-
-        The other arguments are those of `profile`.
+        grid
+            The effects, or how many to spread over its confidence set and missing at random.
         """
-        profile = self.profile(
-            grid=grid,
-            level=level,
-            start=start,
-            n_starts=n_starts,
-            seed=seed,
-            n_threads=n_threads,
-            progress=progress,
-        )
-        return tabulate(
-            profile, self._outcome_names() if estimates is None else estimates, self._covariance
-        )
 
-    def _outcome_names(self) -> list[str]:
-        return [name for name in self.names if name.startswith("out:")]
+        def job(model: LikelihoodModel, call: Call) -> Sensitivity:
+            free = [model.names[i] for i in model.problem.free]
+            given = (
+                [n for n in self._outcome_names() if n in free] if estimates is None else estimates
+            )
+            wanted = model.read_interests(given, "an entry of estimates")
+            profiler, values = run_profile(model, -1, grid, level, call, grid_with_zero)
+            return tabulate(profiler, values, wanted, float(level))
 
-    def _covariance(self, reported: Floats) -> Floats:
-        """The covariance of the other parameters with the response effect held fixed."""
-        p, slopes = self._working(reported), np.ones(reported.size)
-        for i, scale in self._scales.items():
-            slopes[i] = scale.slope(p[i])
-        covariance = np.zeros((p.size, p.size))
-        covariance[:-1, :-1] = np.linalg.inv(-self._evaluator(1).hessian(p)[:-1, :-1])
-        return covariance * np.outer(slopes, slopes)
+        return self._run("sensitivity", job, **options)
 
-    def _working(self, reported: Floats) -> Floats:
-        p = np.array(reported)
-        with np.errstate(all="ignore"):
-            for i, scale in self._scales.items():
-                p[i] = scale.work(p[i])
-        return p
+    def predict(
+        self, parameters: Any = None, data: Any = None, *, x: Any = None, z: Any = None
+    ) -> Prediction:
+        """Expected outcomes, and chances of being observed, for the model's rows or for new ones.
 
-    def _read_start(self, start: Any) -> Floats:
-        if start is None:
-            return self.start
-        if not hasattr(start, "keys"):
-            start = read_vector(start, "start")
-            if start.size != self.start.size:
-                raise ScoreQuantError(f"start has {start.size} entries; give {list(self.names)}")
-            start = dict(zip(self.names, start, strict=True))
-        p, values = self.start.copy(), read_vector(list(dict(start).values()), "start")
-        for name, value in zip(dict(start), values, strict=True):
-            if name in self.working_names:
-                p[self.working_names.index(name)] = value
-            elif name in self.names:
-                i = self.names.index(name)
-                p[i] = self._working(np.full(p.size, value))[i]
-            else:
+        Parameters
+        ----------
+        parameters
+            As for `loglik`. By default the model is fitted.
+        data, x, z
+            New rows: a data frame for a model built from formulas, or else regressors.
+        """
+        given = {role: one for role, one in (("x", x), ("z", z)) if one is not None}
+        if data is not None and self._formulas is not None and not given:
+            table = FormulaData(data)
+            given = {role: table.apply(spec, "data") for role, spec in self._formulas.items()}
+        elif data is not None or (given and given.keys() != self._designs.keys()):
+            raise ScoreQuantError(
+                f"give new rows as {' and '.join(f'{role}=' for role in self._designs)}, or as "
+                "data= if the model was built from formulas"
+            )
+        check_aligned(given)
+        designs = {}
+        for role, one in given.items():
+            names = self._designs[role][1]
+            designs[role] = read_matrix(one, role, select=names, finite=False)[0].astype(float)
+            if designs[role].shape != (len(designs["x"]), len(names)):
                 raise ScoreQuantError(
-                    f"start names {name!r}; the parameters are {list(self.names)}"
+                    f"{role} has shape {designs[role].shape}; give the columns {list(names)} for "
+                    "each new row"
                 )
-            if not np.isfinite(p).all():
-                raise ScoreQuantError(f"start has {name}={value}; give a value inside its range")
-        return p
+        p = self._read_all(self.fit() if parameters is None else parameters)
+        with np.errstate(all="ignore"):
+            return self._predict(p, designs)
 
     def _run(
         self,
-        job: Callable[[Task], _Result],
-        start: Any,
-        n_starts: int | None,
-        seed: int,
-        call: Call,
+        title: str,
+        job: Callable[[LikelihoodModel, Call], _Result],
+        *,
+        start: Any = None,
+        fixed: Any = None,
+        n_starts: int | None = None,
+        seed: int = 0,
+        n_threads: int | None = 1,
+        progress: bool | None = None,
     ) -> _Result:
         """Run a job, and again with more nodes for as long as they would change its numbers."""
-        for resolution in range(4):
-            evaluator = self._evaluator(resolution)
-            task = read_task(
-                evaluator.loglik,
-                self._read_start(start),
-                names=self.working_names,
-                gradient=evaluator.gradient,
-                hessian=evaluator.hessian,
-                n_starts=n_starts,
-                seed=seed,
-                n_threads=call.n_threads,
-            )
-            task.problem.likelihood.is_trusted = True
-            task.problem.surface.saturation = self._saturation
-            if n_starts is None:
-                task.search.n_joint, task.search.n_end, task.search.n_point = self._n_starts
-            if n_starts != 1:
-                task.search.sweep = self._sweep
-            result = job(replace(task, scales=self._scales))
-            error = None if self._is_exact() else self._integration_error(task, resolution)
-            tolerance = max(INTEGRATION_TOLERANCE, 1e-14 * abs(result.loglik))  # or else rounding
-            if error is None or error < tolerance:
-                break
-        fit = result if isinstance(result, LikelihoodFit) else result.fit
-        problems = fit.problems
-        if error is not None and not error < tolerance:
-            problems += (
-                f"The quadrature has an error of {error:.1g} even at its finest. "
-                "Keep the grid nearer to zero.",
-            )
-        fit = replace(
-            fit, title=self.title, facts=self._facts, integration_error=error, problems=problems
-        )
-        if isinstance(result, LikelihoodFit):
-            return replace(result, **vars(fit))
-        return replace(result, fit=fit)
+        first = self.working_start.copy()
+        for i, value in self._read_values(
+            {} if start is None else start, "start", self.names
+        ).items():
+            first[i] = value
+        held = self._read_values({} if fixed is None else fixed, "fixed", self.names)
+        with Call(title, n_threads, progress) as call, np.errstate(all="ignore"):
+            for resolution in range(4):
+                evaluator, sandwich = self._evaluator(resolution), None
+                if self._sampling.is_robust:
+                    rows = partial(self._row_logliks, resolution)
+                    sandwich = partial(self._sampling.sandwich, rows)
+                model = read_model(
+                    evaluator.loglik,
+                    first,
+                    call.n_threads,
+                    Structure(self._scales, self._sweep, self._n_random, sandwich),
+                    names=self.working_names,
+                    gradient=evaluator.gradient,
+                    hessian=evaluator.hessian,
+                    fixed=held,
+                    n_starts=n_starts,
+                    seed=seed,
+                )
+                result = job(model, call)
+                if self._is_exact():
+                    return self._signed(result, None, ())
+                finer = self._evaluator(resolution + 1)
+                error = max(abs(finer.loglik(found.x) - found.value) for found in model.reported)
+                if error < max(INTEGRATION_TOLERANCE, 1e-14 * abs(model.reported[-1].value)):
+                    return self._signed(result, error, ())
+        problem = f"The quadrature has an error of {error:.1g} even at its finest."
+        return self._signed(result, error, (f"{problem} Keep the grid nearer to zero.",))
 
-    def _integration_error(self, task: Task, resolution: int) -> float:
-        """The most that doubling the nodes changes the likelihood at any point that is reported."""
-        finer = self._evaluator(resolution + 1)
-        with np.errstate(all="ignore"):
-            return max(abs(finer.loglik(found.x) - found.value) for found in task.reported)
+    def _signed(self, result: _Result, error: float | None, problems: tuple[str, ...]) -> _Result:
+        """The result with the model's title, facts and integration error in its fit."""
+        if not isinstance(result, LikelihoodFit):
+            part = "profile" if isinstance(result, Sensitivity) else "fit"
+            return replace(result, **{part: self._signed(getattr(result, part), error, problems)})
+        return replace(
+            result,
+            title=self.title,
+            facts=self._facts + self._sampling.facts + result.facts,
+            integration_error=error,
+            problems=result.problems + problems,
+        )
+
+
+def sampling_columns(table: FormulaData, options: dict[str, Any]) -> tuple[dict[str, Any], Any]:
+    """The options with columns' names resolved, and the rows that have any weight."""
+    resolved, counts = dict(options), table.all_rows
+    for role in {"weights", "sampling_weights", "clusters"} & options.keys():
+        resolved[role] = table.column(options[role], role)
+        if role != "clusters" and resolved[role] is not None:
+            counts = counts & (read_vector(resolved[role], role, counts.size) != 0)
+    return resolved, counts

@@ -23,6 +23,11 @@ _HERMITE_LADDER = ((0.35, 12), (0.75, 24), (1.25, 48), (1.9, 96))
 _Integral = tuple[Floats, Callable[[], Floats]]  # the value; its first four derivatives in m
 
 
+def log_density(u: Floats) -> Floats:
+    """Of the standard normal."""
+    return -0.5 * (u * u + math.log(2 * math.pi))
+
+
 @cache
 def _hermite_rule(n_nodes: int) -> tuple[Floats, Floats]:
     nodes, weights = roots_hermitenorm(n_nodes)

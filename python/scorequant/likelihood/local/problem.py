@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -10,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from .function import Likelihood
-from .space import Constraint, Space
+from ..options import OPTIONS
+from ..space import Constraint, Space
+from ..types import Floats, Indices
+from .likelihood import Likelihood
 from .steps import Limits, solve_step
-from .types import Floats, Indices
 
 EPSILON = float(np.finfo(np.float64).eps)
 
@@ -29,16 +31,21 @@ def roughness(values: Floats) -> float:
 
 
 @dataclass(frozen=True)
-class Saturation:
-    """A model's parameter, such as atanh(rho), that is as good as infinite past ``size``.
+class Sweep:
+    """A parameter in which a model's maxima are known to differ, such as a response effect.
 
-    Knowing that spares the costly diagnosis of a very stiff surface. ``straighten`` is a function
-    of it in which the other parameters approach their limits linearly.
+    It is held at plus and minus each of ``steps``, the last of which is as good as infinite.
     """
 
     index: int
-    size: float
-    straighten: Callable[[Any], Any]
+    steps: Floats
+    recovery: Floats  # the most that the profile can still rise beyond each step
+    far: float  # past this the surface is too stiff for a free ascent to follow
+    straighten: Callable[[Any], Any] = np.asarray  # the other parameters are linear in this
+    has_regular_limit: bool = True  # whether standard errors have a meaning at infinity
+
+    def is_far(self, x: Floats) -> bool:
+        return bool(abs(x[self.index]) >= self.far)
 
 
 @dataclass
@@ -49,12 +56,12 @@ class Surface:
     space: Space
     start: Floats
     unit: Floats  # a move of this size in one parameter changes the likelihood by about one
+    sweep: Sweep | None = None
     measured_noise: float = 0.0
     measured_at: float = 0.0  # the log likelihood where units and noise were measured
     stretch: float = 1.0  # the coarseness there
     home: Floats | None = None  # the sizes of the parameters up to which that noise is trusted
     centre: Floats = field(default_factory=lambda: np.empty(0))  # where it was measured
-    saturation: Saturation | None = None
     far_noise: dict[tuple[int, ...], float] = field(default_factory=dict)
 
     def noise(self, value: float, x: Floats | None = None) -> float:
@@ -66,8 +73,7 @@ class Surface:
         # Far from home, terms often cancel, as in Student's t with a million degrees of freedom.
         octaves = tuple(np.where(is_far, np.frexp(x / self.home)[1], 0).tolist())
         if octaves not in self.far_noise:
-            # On a shorter line a rounded term can stay constant, which would pass for smoothness.
-            line = x + 1e-4 * np.outer(LINE, self.centre - x)
+            line = x + OPTIONS.far_line * np.outer(LINE, self.centre - x)
             here = roughness(np.array([self.likelihood.value(p) for p in line]))
             nearer = [n for k, n in self.far_noise.items() if all(map(operator.le, k, octaves))]
             self.far_noise[octaves] = max([here, *nearer])
@@ -112,21 +118,27 @@ class Solution:
     push: Floats = field(default_factory=lambda: np.empty(0))
     score: float = np.nan
     n_steps: int = 0
+    work: int = 0  # the cost of the ascent, in gradients
     blocked: Floats | None = None  # the direction in which the likelihood ceased to be finite
     smooth: bool = True  # False when derivatives could not certify the maximum
     walls: tuple[Active, ...] = ()
-    # The rest is set by `diagnosis`.
+    # The rest is set by `diagnose`.
     examined: bool = False
     delicate: bool = False  # not plainly quadratic, so that neighbours must be examined too
-    information: Floats | None = None  # only at a regular maximum
+    information: Floats | None = None
+    weak: Sequence[Floats] = ()  # the directions in which the fall is not quadratic
     diverging: dict[int, float] = field(default_factory=dict)  # parameter -> its limit
     flat: tuple[int, ...] = ()
-    approach: tuple[Floats, ...] = ()  # the maxima under a light and a very light pull
+    approach: tuple[Floats, ...] = ()  # maxima on the way to this one, from the furthest
 
     @property
-    def tame(self) -> Floats:
+    def interior(self) -> Floats:
         """A nearby point clear of any plateau, for neighbours to start from."""
         return self.approach[0] if self.approach else self.x
+
+    @property
+    def is_regular(self) -> bool:
+        return self.information is not None and not (self.weak or self.diverging)
 
 
 class Problem:
@@ -153,6 +165,11 @@ class Problem:
         self.is_equality = np.concatenate(
             [np.empty(0, dtype=bool), *(c.is_equality for c in self.constraints)]
         )
+        self.sweep = surface.sweep if surface.sweep and surface.sweep.index in free else None
+        # What measuring the curvature costs, in gradients.
+        per_gradient = 1 if self.likelihood.has_gradient else 2
+        self.hessian_cost = 1 if self.likelihood.has_hessian else 3 + free.size // per_gradient
+        self.has_cheap_hessian = self.hessian_cost <= OPTIONS.cheap_hessian
         self._planes: dict[int, Floats] = {}  # the first Jacobian of each of the constraints
 
     @classmethod
@@ -167,6 +184,22 @@ class Problem:
         template[index] = value
         return Problem(self.surface, template, self.free[self.free != index], self.targets)
 
+    def confined(self, size: float) -> Problem:
+        """The same with the swept parameter kept within ``size`` of zero."""
+        if self.sweep is None:
+            return self
+        problem, is_swept = copy.copy(self), self.free == self.sweep.index
+        problem.low = np.where(is_swept, -size, self.low)
+        problem.high, problem.sweep = np.where(is_swept, size, self.high), None
+        return problem
+
+    def is_far(self, x: Floats) -> bool:
+        """Whether the swept parameter is free, and too far out for an ascent to follow."""
+        return self.sweep is not None and self.sweep.is_far(x)
+
+    def mild(self) -> Problem:
+        return self.confined(self.sweep.far) if self.sweep else self
+
     def requiring(self, target: Constraint) -> Problem:
         return Problem(self.surface, self.template, self.free, (*self.targets, target), self.pull)
 
@@ -174,13 +207,21 @@ class Problem:
     def unit(self) -> Floats:
         return self.surface.unit[self.free]
 
-    def is_saturated(self, x: Floats, share: float = 1.0) -> bool:
-        saturation = self.surface.saturation
-        return saturation is not None and abs(x[saturation.index]) >= share * saturation.size
+    def margin(self, solution: Solution) -> float:
+        """Log likelihoods closer than this to the solution's count as equal to it."""
+        if math.isinf(solution.value):
+            return 0.0
+        noise = self.surface.noise(solution.value, solution.x)
+        return max(OPTIONS.equal, OPTIONS.noise_factor * noise)
+
+    def enter(self, z: Floats, curvature: Floats | None = None) -> tuple[Floats, float]:
+        """An allowed point near ``z`` and its value, which is -inf if there is none."""
+        allowed = self.restore(z, curvature)
+        return (z, -math.inf) if allowed is None else (allowed, self.value(allowed))
 
     def reach(self, z: Floats) -> Floats:
         """For each parameter, a move that counts as large."""
-        return np.maximum(np.abs(z), 10 * self.surface.stretch * self.unit)
+        return np.maximum(np.abs(z), OPTIONS.reach * self.surface.stretch * self.unit)
 
     def full(self, z: Floats) -> Floats:
         x = self.template.copy()
@@ -286,7 +327,7 @@ class Problem:
         if not violation.any():
             return z
         if not z.size:
-            return z if (violation <= 1e-12).all() else None
+            return z if (violation <= OPTIONS.feasible).all() else None
         metric = np.diag(self.unit**-2.0)
         if curvature is not None:
             metric = curvature + np.diag(self.reach(z) ** -2.0)
@@ -298,7 +339,7 @@ class Problem:
             size = np.abs(jacobian) @ (self.unit + 1e-3 * np.abs(z))
             size[size == 0] = 1.0
             distance = math.hypot(*violation / size)
-            if distance < 1e-12:
+            if distance < OPTIONS.feasible:
                 return z
             limits = Limits(self.low - z, self.high - z, slack, jacobian, self.is_equality)
             step = solve_step(np.zeros(z.size), metric, limits)
@@ -317,7 +358,7 @@ class Problem:
                     break
             if not left < 1e-3 * distance:  # else the Jacobian is still good for another step
                 jacobian = None
-        return z if distance < 1e-10 else None
+        return z if distance < 100 * OPTIONS.feasible else None
 
     def normals(self, z: Floats, multipliers: Floats, push: Floats) -> Floats:
         """The normals of the bounds and constraints that hold a solution."""

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from .types import Floats, Mask
+from ..options import OPTIONS
+from ..types import Floats, Mask
 
 
 @dataclass(frozen=True)
@@ -162,9 +163,9 @@ def update_curvature(curvature: Floats, step: Floats, change: Floats) -> Floats:
     modelled, seen = step @ expected, step @ change
     if not (modelled > 0 and np.isfinite(seen)):
         return curvature
-    if seen < 0.1 * modelled:
-        share = 0.9 * modelled / (modelled - seen)
-        change, seen = share * change + (1 - share) * expected, 0.1 * modelled
+    if seen < (least := OPTIONS.damping * modelled):
+        share = (modelled - least) / (modelled - seen)
+        change, seen = share * change + (1 - share) * expected, least
     updated: Floats = (
         curvature + np.outer(change, change / seen) - np.outer(expected, expected / modelled)
     )

@@ -12,14 +12,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..options import OPTIONS
+from ..types import Floats
 from .differences import measure_curvature, slope
 from .problem import Problem, Solution
 from .scales import calibrate
 from .steps import Limits, Step, solve_step, update_curvature
-from .types import Floats
-
-TOLERANCE = 1e-8  # the predicted gain in log likelihood at which one last step is taken
-TIGHT = 1e-10
 
 
 def ascend(
@@ -27,21 +25,28 @@ def ascend(
     z: Floats,
     value: float,
     guide: Solution | None = None,
-    tolerance: float = TOLERANCE,
-    recalibrate: bool = False,
+    tolerance: float = OPTIONS.tolerance,
+    *,
     effort: float = 4,
+    fresh: bool = False,
+    recalibrate: bool = False,
     known: Solution | None = None,
 ) -> Solution:
     """Climb from the allowed point ``z``, with the curvature and multipliers of ``guide``.
 
-    An ascent that reaches the quadratic cap of the ``known`` maximum ends with a copy of that.
+    ``fresh`` measures the curvature first, if that is cheap. An ascent that reaches the quadratic
+    cap of the ``known`` maximum ends with a copy of that.
     """
     if not z.size:
         multipliers = np.zeros(problem.is_equality.size)
         return Solution(problem.full(z), value, True, np.empty((0, 0)), multipliers, score=0.0)
+    if sweep := problem.sweep:  # `diagnose` follows it from there
+        problem = problem.confined(max(sweep.far, abs(problem.full(z)[sweep.index])))
     ascent = _Ascent(problem, z, value, guide, tolerance, recalibrate)
+    fresh = fresh or guide is None or guide.curvature is None
+    n_steps = effort * (OPTIONS.base_steps + OPTIONS.steps_per_parameter * z.size)
     try:
-        return ascent.run(int(effort * (40 + 3 * z.size)), known)
+        return ascent.run(int(n_steps), fresh and problem.has_cheap_hessian, known)
     except np.linalg.LinAlgError:  # scales beyond the range of floating point
         return ascent.solution(False)
 
@@ -60,40 +65,30 @@ class _Ascent:
         self.tolerance, self.recalibrate = tolerance, recalibrate
         self.multipliers, self.push = np.zeros(problem.is_equality.size), np.zeros(z.size)
         self.radius, self.score, self.n_measured, self.n_steps = 1.0, math.nan, 0, 0
-        likelihood = problem.likelihood
-        # Measure the curvature anew once updates have cost about as much as measuring does.
-        self.patience = (
-            1 if likelihood.has_hessian else 3 + z.size // (1 if likelihood.has_gradient else 2)
-        )
+        self.age, self.n_blocked = 1, 0  # steps since the curvature was measured, and cut by -inf
+        self.blocked: Floats | None = None
         if guide is None or guide.curvature is None:
             self.curvature = np.diag(problem.unit**-2.0)
-            self.age, self.is_cold = self.patience, True
         else:
-            self.curvature, self.age, self.is_cold = guide.curvature, 1, False
+            self.curvature = guide.curvature
         if guide is not None and guide.multipliers.size == self.multipliers.size:
             self.multipliers = guide.multipliers
-        self.blocked: Floats | None = None
-        self.n_blocked = 0
-        self.may_saturate = (
-            problem.surface.saturation is not None
-            and problem.surface.saturation.index in problem.free
-        )
 
-    def run(self, max_steps: int, known: Solution | None) -> Solution:
+    def run(self, max_steps: int, must_measure: bool, known: Solution | None) -> Solution:
         problem = self.problem
-        # Differences need the curvature to choose their steps, so a cold start measures that first.
-        is_premature = self.is_cold and not problem.likelihood.has_gradient
+        # Differences need the curvature to choose their steps, so that is measured first.
+        is_premature = must_measure and not problem.likelihood.has_gradient
         gradient = np.zeros(self.z.size) if is_premature else self._slope()
         limits = problem.limits(self.z)
         history = [self.value]
-        must_measure = self.is_cold
         for _ in range(max_steps):
             if not np.isfinite(gradient).all():
                 break
             noise = problem.noise(self.z, self.value)
             tolerance = max(self.tolerance, 10 * noise)
             step = None if must_measure else solve_step(gradient, self.curvature, limits)
-            if step is None or (step.gain > tolerance and self.age >= self.patience):
+            # Measure the curvature anew once updates have cost about as much as measuring does.
+            if step is None or (step.gain > tolerance and self.age >= problem.hessian_cost):
                 gradient = self._measure(gradient)
                 step, must_measure = solve_step(gradient, self.curvature, limits), False
                 if step is None or not math.isfinite(step.gain):
@@ -104,40 +99,40 @@ class _Ascent:
             if step.gain <= tolerance:
                 self._last_step(step, noise)
                 # A gain well above the prediction means that the model is too stiff to be trusted.
-                if self.value - previous <= 1.5 * max(step.gain, 0.0) + max(
-                    10 * noise, tolerance / 100
-                ):
+                allowed = 1.5 * max(step.gain, 0.0) + max(10 * noise, tolerance / 100)
+                if self.value - previous <= allowed:
                     return self.solution(True)
             elif not self._line_search(gradient, self._shortened(step, gradient, limits), noise):
                 if self.age == 0 and self.n_measured > 1:
-                    return self.solution(step.gain < max(1e-7, 100 * noise))
+                    return self.solution(step.gain < max(OPTIONS.equal, 100 * noise))
                 must_measure = True
                 continue
-            if known is not None and self._is_on_cap(known):
-                return replace(known)
             self.n_steps += 1
+            if known is not None and self._is_on_cap(known):
+                return replace(known, work=self.solution(True).work)
             history.append(self.value)
-            if len(history) > 25 and self.value - history[-25] < 10 * tolerance:
+            if self.n_steps >= OPTIONS.stall and (
+                self.value - history[-OPTIONS.stall] < 10 * tolerance
+            ):
                 return self.solution(step.gain < 1e3 * tolerance)
-            if self.may_saturate and problem.is_saturated(problem.full(self.z), 1.2):
-                return self.solution(True)  # `conclude` takes it from here
-            if self.n_blocked > 4 or self.value > 1e30 or np.abs(self.z).max() > 1e100:
+            is_unbounded = self.value > OPTIONS.unbounded or np.abs(self.z).max() > 1e100
+            if self.n_blocked > OPTIONS.max_blocked or is_unbounded:
                 break
-            change = gradient + self.multipliers @ limits.jacobian
-            gradient, limits = self._slope(), problem.limits(self.z)
-            if self.patience > 1:
-                change -= gradient + self.multipliers @ limits.jacobian
+            last, gradient = gradient, self._slope()
+            jacobian, limits = limits.jacobian, problem.limits(self.z)
+            if problem.hessian_cost > 1:
+                change = last - gradient + self.multipliers @ (jacobian - limits.jacobian)
                 self.curvature = update_curvature(self.curvature, self.z - before, change)
             self.age += 1
         return self.solution(False)
 
     def _is_on_cap(self, known: Solution) -> bool:
-        """Whether this is within two standard errors of a maximum, at the height it predicts."""
+        """Whether this is near a maximum, at the height that its curvature predicts."""
+        if known.curvature is None:
+            return False
         move = self.z - known.x[self.problem.free]
-        fall = (
-            0.5 * float(move @ known.curvature @ move) if known.curvature is not None else math.inf
-        )
-        return fall < 2 and abs(known.value - self.value - fall) < 0.1 * fall
+        fall = 0.5 * float(move @ known.curvature @ move)
+        return fall < OPTIONS.cap and abs(known.value - self.value - fall) < 0.1 * fall
 
     def _slope(self) -> Floats:
         return slope(self.problem, self.z, self.value, self.curvature, self.n_measured > 3)
@@ -147,18 +142,9 @@ class _Ascent:
         problem, surface = self.problem, self.problem.surface
         if self.recalibrate and surface.is_stale(self.value):
             calibrate(problem, self.z, self.value)
-        guess = self.curvature
         self.n_measured += 1
-        self.curvature = measure_curvature(
-            problem,
-            self.z,
-            self.value,
-            gradient,
-            guess,
-            self.multipliers,
-            self.push,
-            self.n_measured > 3,
-        )[1]
+        here = self.solution(False)
+        self.curvature = measure_curvature(problem, here, gradient, self.n_measured > 3)[1]
         self.age = 0
         return gradient if problem.likelihood.has_gradient else self._slope()
 
@@ -187,8 +173,7 @@ class _Ascent:
         if self.push.any():  # land on a bound exactly, whatever the rounding of the sum
             trial = np.where(direction == problem.low - z, problem.low, trial)
             trial = np.where(direction == problem.high - z, problem.high, trial)
-        restored = problem.restore(trial, self.curvature)
-        return (z, -math.inf) if restored is None else (restored, problem.value(restored))
+        return problem.enter(trial, self.curvature)
 
     def _is_real(self, z: Floats, value: float, gain: float, noise: float) -> bool:
         """Whether a gain stands above the rounding at ``z``, which may be worse than it is here."""
@@ -196,14 +181,10 @@ class _Ascent:
         return there <= 2 * noise or gain > 5 * there
 
     def _last_step(self, step: Step, noise: float) -> None:
-        if (
-            step.gain > (1e-20 if self.tolerance <= TIGHT else 1e-14)
-            or step.direction[step.push != 0].any()
-        ):
+        if step.gain > min(self.tolerance**2 * 100, 1e-14) or step.direction[step.push != 0].any():
             z, value = self._trial(step.direction)
-            if value >= self.value - 2 * noise and self._is_real(
-                z, value, value - self.value, noise
-            ):
+            gain = value - self.value
+            if gain >= -2 * noise and self._is_real(z, value, gain, noise):
                 self.z, self.value = z, value
 
     def _line_search(self, gradient: Floats, direction: Floats, noise: float) -> bool:
@@ -213,7 +194,7 @@ class _Ascent:
         for _ in range(40):
             z, value = self._trial(length * direction)
             gain = value - self.value
-            if gain > 1e-4 * length * rise and gain > 0:
+            if gain > OPTIONS.sufficient_rise * length * rise and gain > 0:
                 if self._is_real(z, value, gain, noise):
                     break
                 length *= 0.3
@@ -237,11 +218,10 @@ class _Ascent:
                 z, value, length = further, higher, 2 * length
         self.n_blocked = 0 if self.blocked is None else self.n_blocked + (length < 0.05)
         if length < 0.9:
-            self.radius = max(
-                2 * length * extent, self.radius / 10, 0.3 if self.patience == 1 else 1e-3
-            )
+            least = 0.3 if self.problem.hessian_cost == 1 else 1e-3
+            self.radius = max(2 * length * extent, self.radius / 10, least)
         else:
-            self.radius = min(max(self.radius, 3 * length * extent), 1e3)
+            self.radius = min(max(self.radius, 3 * length * extent), OPTIONS.max_radius)
         self.z, self.value = z, value
         return True
 
@@ -252,8 +232,9 @@ class _Ascent:
             converged=converged,
             curvature=self.curvature,
             multipliers=self.multipliers,
-            push=self.push,
+            push=self.push * (self.problem.surface.sweep is None),  # its confines are no bounds
             score=self.score,
             n_steps=self.n_steps,
+            work=1 + self.n_steps + self.n_measured * self.problem.hessian_cost,
             blocked=self.blocked,
         )

@@ -6,9 +6,10 @@ import math
 
 import numpy as np
 
-from .function import LikelihoodError
+from ..function import LikelihoodError
+from ..options import OPTIONS
+from ..types import Floats
 from .problem import EPSILON, LINE, Problem, roughness
-from .types import Floats
 
 
 def calibrate(problem: Problem, z: Floats, value: float) -> None:
@@ -24,7 +25,7 @@ def calibrate(problem: Problem, z: Floats, value: float) -> None:
     surface.measured_noise = measure_noise(problem, z, value)
     surface.stretch = surface.coarseness(value)
     surface.centre = problem.full(z)
-    surface.home = 100 * np.maximum(np.abs(problem.full(z)), 10 * surface.unit)
+    surface.home = OPTIONS.home * np.maximum(np.abs(surface.centre), OPTIONS.reach * surface.unit)
     surface.home[surface.home == 0] = np.inf
 
 
@@ -86,6 +87,24 @@ def measure_noise(problem: Problem, z: Floats, value: float) -> float:
     return noise
 
 
+def measure_jump(problem: Problem, z: Floats) -> float:
+    """The size of a rare jump near ``z``, as an adaptive solver leaves. Ascents tend to end on one.
+
+    It zooms in on the largest fourth difference, in which a bend or a kink shrinks away.
+    """
+    half, size = OPTIONS.jump_line * problem.inward(z), math.inf
+    if problem.likelihood.is_trusted or not all(map(problem.in_bounds, (z - half, z + half))):
+        return 0.0
+    while size > OPTIONS.tolerance:
+        line = np.linspace(z - half, z + half, 13)
+        differences = np.abs(np.diff([problem.value(point) for point in line], 4)) / 3
+        last, size = size, float(differences.max())
+        if size > 0.8 * last or not math.isfinite(size):
+            return size if size < OPTIONS.max_jump else 0.0
+        z, half = line[differences.argmax() + 2], half / 3
+    return 0.0
+
+
 def check_derivatives(problem: Problem, z: Floats) -> None:
     """Refuse a gradient or Hessian that is not that of the likelihood."""
     likelihood = problem.likelihood
@@ -116,7 +135,8 @@ def _disagrees(problem: Problem, z: Floats, direction: Floats, role: str) -> boo
             terms, seen = problem.gradient(z) * step, (ahead - behind) / 2
         else:
             terms, seen = problem.hessian(z) * np.outer(step, step), ahead - 2 * value + behind
-        allowed = 1e-3 * np.abs(terms).sum() + 30 * problem.surface.noise(value) + 1e-3 * length**2
+        allowed = OPTIONS.derivative_error * (np.abs(terms).sum() + length**2)
+        allowed += OPTIONS.noise_factor * problem.surface.noise(value)
         if role == "gradient":
             allowed += 0.01 * abs(ahead - 2 * value + behind)
         if not (math.isfinite(seen) and abs(terms.sum() - seen) > allowed):

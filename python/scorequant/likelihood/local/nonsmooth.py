@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from ..options import OPTIONS
+from ..space import Constraint
+from ..types import Floats
 from .ascent import ascend
 from .problem import Active, Problem, Solution
-from .space import Constraint
 from .steps import solve_step
-from .types import Floats
-
-DIRECT_SEARCH_LIMIT = 8  # free parameters; beyond this a stalled simplex proves nothing
 
 
 def along_walls(problem: Problem, stuck: Solution) -> Solution:
@@ -26,13 +26,13 @@ def along_walls(problem: Problem, stuck: Solution) -> Solution:
         wall = _survey(fenced, z, solution.blocked)
         if wall is not None:
             fenced = fenced.requiring(wall)
-        start = fenced.restore(z)
-        if start is None or not math.isfinite(value := fenced.value(start)):
+        start, value = fenced.enter(z)
+        if math.isinf(value):
             break
         before, solution = solution.value, ascend(fenced, start, value, effort=2)
-        if solution.value < before + 1e-7 and wall is None:
+        if solution.value < before + OPTIONS.equal and wall is None:
             break
-    if solution.value < stuck.value - 1e-7:
+    if solution.value < stuck.value - OPTIONS.equal:
         return stuck
     declared, z = problem.is_equality.size, solution.x[problem.free]
     walls, converged = [], solution.converged
@@ -41,9 +41,7 @@ def along_walls(problem: Problem, stuck: Solution) -> Solution:
         if multiplier > 0 and wall.matrix is not None:
             normal = wall.matrix[0, problem.free] * problem.unit
             beyond = problem.clip(z - 1e-7 * problem.unit * normal / np.linalg.norm(normal))
-            converged = converged and not math.isfinite(
-                problem.value(beyond)
-            )  # else it curves away
+            converged &= math.isinf(problem.value(beyond))  # else the wall curves away
             walls.append(Active(wall.labels[0], -float(multiplier)))
     return replace(
         solution,
@@ -115,11 +113,11 @@ def direct_search(problem: Problem, stuck: Solution) -> Solution:
     from scipy.optimize import minimize
 
     n = problem.free.size
-    if n > DIRECT_SEARCH_LIMIT or stuck.value > 1e30:
+    if n > OPTIONS.max_simplex or stuck.value > OPTIONS.unbounded:
         return stuck
     rng = np.random.default_rng(0)
     z, value = stuck.x[problem.free], stuck.value
-    tolerance = max(1e-9, 30 * problem.surface.noise(value))
+    tolerance = max(OPTIONS.tolerance / 10, OPTIONS.noise_factor * problem.surface.noise(value))
     basis = np.diag(problem.unit)
 
     def loss(offset: Floats) -> float:
@@ -129,21 +127,12 @@ def direct_search(problem: Problem, stuck: Solution) -> Solution:
             return math.inf
         return float(np.linalg.norm((wanted - allowed) / problem.unit)) - problem.value(allowed)
 
+    settings: Any = {"xatol": 1e-6, "fatol": tolerance / 10, "maxfev": 400 * n, "adaptive": n > 2}
     n_idle = n_calls = 0
     for attempt in range(12 + 6 * n):
         edges = np.linalg.qr(rng.normal(size=(n, n)))[0] * 10.0 ** -(attempt % 3)
-        found = minimize(
-            loss,
-            np.zeros(n),
-            method="Nelder-Mead",
-            options={
-                "initial_simplex": np.vstack([np.zeros(n), edges]),
-                "xatol": 1e-6,
-                "fatol": tolerance / 10,
-                "maxfev": 400 * n,
-                "adaptive": n > 2,
-            },
-        )
+        settings["initial_simplex"] = np.vstack([np.zeros(n), edges])
+        found = minimize(loss, np.zeros(n), method="Nelder-Mead", options=settings)
         n_idle = 0 if -found.fun > value + tolerance else n_idle + 1
         if -found.fun > value and (allowed := problem.restore(z + basis @ found.x)) is not None:
             z, value = allowed, problem.value(allowed)
@@ -151,11 +140,11 @@ def direct_search(problem: Problem, stuck: Solution) -> Solution:
         if n_idle == 3 or n_calls > 1000 * n * (n + 1) // 2 or value > stuck.value + 1e6:
             break
     multipliers = np.zeros(problem.is_equality.size)
-    converged = n_idle == 3 and not _is_spike(problem, z, value)
+    converged = n_idle == 3 and not _is_pole(problem, z, value)
     return Solution(problem.full(z), value, converged, None, multipliers, np.zeros(n), smooth=False)
 
 
-def _is_spike(problem: Problem, z: Floats, value: float) -> bool:
+def _is_pole(problem: Problem, z: Floats, value: float) -> bool:
     """Whether only rounding has stopped the climb, as where a variance collapses on one point."""
     if (np.abs(z) > 1e12 * np.maximum(problem.unit, np.abs(problem.anchor))).any():
         return True

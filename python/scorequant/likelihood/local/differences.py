@@ -11,9 +11,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .problem import EPSILON, Problem
+from ..options import OPTIONS
+from ..types import Floats
+from .problem import EPSILON, Problem, Solution
 from .steps import cholesky, make_definite, whitening
-from .types import Floats
 
 Scalar = Callable[[Floats], float]
 
@@ -52,7 +53,7 @@ def slope(problem: Problem, z: Floats, value: float, curvature: Floats, central:
     noise = problem.noise(z, value)
     stretch = problem.surface.coarseness(value)
     size = 2 * (noise * stretch) ** (1 / 3) if central else 10 * math.sqrt(noise)
-    steps = _basis(problem, z, curvature, size, 1e-3).T.copy()
+    steps = _basis(problem, z, curvature, size, OPTIONS.slope_reach).T.copy()
     rises = np.empty(z.size)
     for k in range(z.size):
         step, ahead = _usable_step(problem, problem.value, z, steps[k])
@@ -126,18 +127,13 @@ def _from_steps(second: Floats, basis: Floats) -> Floats:
 
 
 def measure_curvature(
-    problem: Problem,
-    z: Floats,
-    value: float,
-    gradient: Floats,
-    guess: Floats,
-    multipliers: Floats,
-    push: Floats,
-    central: bool,
+    problem: Problem, at: Solution, gradient: Floats, central: bool
 ) -> tuple[Floats, Floats]:
     """Minus the Hessian of the Lagrangian, and a positive definite version to step with."""
+    z, value, multipliers = at.x[problem.free], at.value, at.multipliers
     noise = problem.noise(z, value)
-    size, cap = max(noise**0.25 * math.sqrt(problem.surface.coarseness(value)), 5e-4), 1e-2
+    size = max(noise**0.25 * math.sqrt(problem.surface.coarseness(value)), OPTIONS.bend_step)
+    cap = OPTIONS.bend_reach
     is_bent = bool(multipliers.any()) and problem.is_curved(z)
     exact = None
     if problem.likelihood.has_hessian and np.isfinite(hessian := problem.hessian(z)).all():
@@ -149,9 +145,10 @@ def measure_curvature(
     def bend(point: Floats) -> float:
         return float(multipliers @ problem.slack(point))
 
-    normals = problem.normals(z, multipliers, push)
+    normals = problem.normals(z, multipliers, at.push)
+    guess = np.diag(problem.unit**-2.0) if at.curvature is None else at.curvature
     basis = _basis(problem, z, guess, size, cap)
-    for _ in range(8):
+    for _ in range(8 if problem.has_cheap_hessian else 1):
         information = exact
         if information is None and problem.likelihood.has_gradient:
             second = _gradient_differences(problem, z, gradient, basis, central)

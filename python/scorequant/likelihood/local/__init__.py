@@ -1,0 +1,1 @@
+"""One local maximisation, with its derivatives and scales."""

@@ -1,0 +1,192 @@
+"""The joint maximum, and the search for others."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from .diagnose import diagnose, examine
+from .function import LikelihoodError
+from .local.ascent import ascend
+from .local.problem import Problem, Solution
+from .local.scales import calibrate, check_derivatives, measure_jump, measure_noise
+from .options import OPTIONS
+from .starts import Search, climb_from, is_peaked, mirror_images, scatter
+from .sweep import sweep_from
+
+
+class Maxima:
+    """The distinct local maxima found so far, highest first, and the points met on the way."""
+
+    def __init__(self, problem: Problem, search: Search, update: Callable[[float], object]) -> None:
+        self.problem, self.search = problem, search
+        self.found: list[Solution] = []
+        self.ends: list[Solution] = []  # where each ascent ended
+        self.path: list[Solution] = []  # the maxima with the swept parameter held
+        self.limits: list[Solution] = []  # and with it at infinity
+        self.runaway: Solution | None = None  # the highest ascent that never converged
+        self._n_peaks = 0
+        self.first = _climb_from_start(problem)
+        self._admit(self.first)
+        self._sweep(self.first)
+        swept = list(self.found)
+        self._restart(update)
+        for other in [one for one in self.found if not any(one is known for known in swept)]:
+            self._sweep(other)
+        if not self.found:
+            raise LikelihoodError.at(
+                self.first.x,
+                problem.likelihood.names,
+                f"No maximum was found: the search stopped with loglik {self.first.value:.6g}",
+                "If the likelihood is unbounded there, add bounds; check that loglik is not the "
+                "negative log likelihood; or give a better start.",
+            )
+
+    @property
+    def best(self) -> Solution:
+        return self.found[0]
+
+    @property
+    def is_multimodal(self) -> bool:
+        return self.search.is_global and len(self.found) > 1
+
+    def swept_span(self, floor: float) -> tuple[float, float]:
+        """The range of the swept parameter outside which the likelihood stays below ``floor``."""
+        sweep = self.problem.sweep
+        assert sweep is not None
+        above = [one for one in (*self.path, *self.found, *self.limits) if one.value > floor]
+        values = [one.diverging.get(sweep.index, one.x[sweep.index]) for one in above]
+        return min(values, default=0.0), max(values, default=0.0)
+
+    def _sweep(self, origin: Solution) -> None:
+        if (sweep := self.problem.sweep) and self.search.is_global:
+            floor = max(one.value for one in (origin, *self.found)) - OPTIONS.rival / 2
+            path, limits, peaks = sweep_from(self.problem, sweep, origin, floor)
+            self.path += path
+            self.limits += limits
+            for peak in peaks:
+                self.consider(peak)
+
+    def _restart(self, update: Callable[[float], object]) -> None:
+        """Rounds of random starts: a short one while all agree, and more while they do not."""
+        problem, search = self.problem, self.search
+        count, is_default = search.count(OPTIONS.n_random), search.n_starts is None
+        for number in range(OPTIONS.max_rounds if is_default else 1):
+            n_peaks, work, around = self._n_peaks, 0, self.best if self.found else self.first
+            is_routine = is_default and number == 0 and bool(self.found)
+            starts = scatter(problem, around, count, search)
+            for done, end in enumerate(climb_from(problem, starts, around, search, not is_routine)):
+                self.consider(end)
+                update((done + 1) / count)
+                work += end.work
+                if is_routine and self._n_peaks == n_peaks and work > OPTIONS.budget:
+                    break
+            if self._n_peaks == n_peaks:
+                return
+            for end in climb_from(
+                problem, mirror_images(problem, self.found), around, search, True
+            ):
+                self.consider(end)
+            count = OPTIONS.n_random
+
+    def consider(self, solution: Solution) -> None:
+        """Take in the end of a joint ascent, and diagnose it if it may matter."""
+        problem = self.problem
+        depth = self.best.value - solution.value if self.found else -math.inf
+        is_kept = len(self.found) < OPTIONS.max_kept or solution.value > self.found[-1].value
+        if solution.converged or problem.is_far(solution.x):
+            matters = is_kept and (depth < OPTIONS.rival or is_peaked(problem, solution))
+        else:  # to carry on a stalled ascent is costly, and in vain if it has been before
+            matters = depth < OPTIONS.agreement or (not self.best.smooth and len(self.found) < 3)
+            matters &= sum(not end.converged for end in self.ends) < 3
+        if matters and not self._is_known(solution):
+            self._admit(_finish(problem, solution, solution.value + depth - OPTIONS.rival / 2))
+        else:
+            self.ends.append(solution)
+            self.note_runaway(solution)
+
+    def note_runaway(self, solution: Solution) -> None:
+        if not solution.converged and (self.runaway is None or solution.value > self.runaway.value):
+            self.runaway = solution
+
+    def _is_known(self, solution: Solution) -> bool:
+        for known in self.found:
+            equal = max(self.problem.margin(one) for one in (known, solution))
+            equal, depth = max(equal, OPTIONS.flat * bool(known.flat)), known.value - solution.value
+            if not known.is_regular or known.curvature is None:
+                if -equal <= depth < max(OPTIONS.agreement, equal):
+                    return True
+            elif -equal <= depth < max(OPTIONS.distinct, equal):
+                move = (solution.x - known.x)[self.problem.free]
+                if move @ known.curvature @ move < 10 * OPTIONS.distinct:
+                    return True
+        return False
+
+    def _admit(self, solution: Solution) -> None:
+        self.ends.append(solution)
+        self.note_runaway(solution)
+        if solution.converged and not self._is_known(solution):
+            # A lower point on a plateau is where an ascent gave out, not a maximum worth naming.
+            self.found = [
+                known
+                for known in self.found
+                if known.is_regular or not 0 < solution.value - known.value < OPTIONS.agreement
+            ]
+            at = sum(k.value >= solution.value - self.problem.margin(solution) for k in self.found)
+            self._n_peaks += solution.is_regular or at == 0
+            self.found.insert(at, solution)
+            del self.found[OPTIONS.max_kept :]
+
+
+def _finish(problem: Problem, solution: Solution, floor: float = -math.inf) -> Solution:
+    if problem.is_far(solution.x):
+        solution = diagnose(problem, solution, floor=floor)
+        if problem.is_far(solution.x):
+            return solution
+    if problem.free.size and solution.value < OPTIONS.unbounded:
+        jump = measure_jump(problem, solution.x[problem.free])
+        problem.surface.measured_noise = max(problem.surface.measured_noise, jump)
+    if solution.converged and problem.free.size:
+        solution = examine(problem, solution, is_reported=True)
+        solution.examined, solution.n_steps = False, 0  # its bounds are still to be looked at
+    return diagnose(problem, solution)
+
+
+def _climb_from_start(problem: Problem) -> Solution:
+    """The maximum nearest to the start. On the way, the units and the noise are measured."""
+    surface, names, anchor = problem.surface, problem.likelihood.names, problem.anchor
+    z, rng = problem.restore(anchor), np.random.default_rng(0)
+    for width in np.geomspace(0.01, 10, 30) if z is None else ():
+        offset = width * np.maximum(np.abs(anchor), 1) * rng.normal(size=anchor.size)
+        if (z := problem.restore(anchor + offset)) is not None:
+            break
+    if z is None:
+        remedy = "Give a start that satisfies them, and check that they do not contradict."
+        raise LikelihoodError.at(surface.start, names, "The constraints cannot be met", remedy)
+    if not math.isfinite(value := problem.value(z)):
+        remedy = "Give a start at which it is finite, and check the data for NaN."
+        raise LikelihoodError.at(
+            problem.full(z), names, "loglik is NaN or infinite at the start,", remedy
+        )
+    if not z.size:
+        return ascend(problem, z, value)
+    calibrate(problem, z, value)
+    check_derivatives(problem, z)
+    for _ in range(10):
+        solution = ascend(problem, z, value, None, OPTIONS.rough, effort=10, recalibrate=True)
+        gain, z, value = solution.value - value, solution.x[problem.free], solution.value
+        # A variance that falls by orders of magnitude changes the units more than the height.
+        bends = np.zeros(z.size) if solution.curvature is None else solution.curvature.diagonal()
+        has_narrowed = gain > 1 and (problem.unit**2 * bends > 1e4).any()
+        if value > OPTIONS.unbounded or not (has_narrowed or surface.is_stale(value)):
+            break
+        calibrate(problem, z, value)
+    if value < OPTIONS.unbounded:
+        surface.measured_noise, surface.measured_at = measure_noise(problem, z, value), value
+    solution = _finish(problem, solution)
+    if solution.is_regular and solution.curvature is not None and not solution.delicate:
+        widest = np.minimum(10 * problem.unit, (problem.high - problem.low) / 4)
+        surface.unit[problem.free] = np.minimum(solution.curvature.diagonal() ** -0.5, widest)
+    return solution
