@@ -11,9 +11,12 @@ from pathlib import Path
 
 import numpy as np
 from iminuit import Minuit
+from scipy.optimize import brentq, minimize_scalar
 from scipy.special import expit, log_expit
+from scipy.stats import chi2
 
 import scorequant as sq
+from harness import header, row
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -41,7 +44,8 @@ def minuit(loglik, start, grid, gradient=None):
         if fit.migrad().valid:
             error = fit.minos(name, cl=0.95).merrors[name]
             interval = fit.values[name] + np.array([error.lower, error.upper])
-        fit.mnprofile(name, grid=grid)
+        if len(grid):
+            fit.mnprofile(name, grid=grid)
     return interval, cost.calls + slope.calls
 
 
@@ -86,32 +90,63 @@ def count_calls(expected):
         (
             "Mroz",
             *models.heckman(*mroz),
-            sq.selection.Heckman(*mroz).gradient,
+            partial(sq.selection.Heckman(*mroz).gradient, working=True),
             expected["mroz_wooldridge"]["ci95_atanh_rho"],
         ),
         (
             "antidepressant",
             *models.dropout(*trial),
-            sq.selection.Dropout(*trial).gradient,
+            sq.selection.Dropout(*trial, z=1).gradient,
             expected["antidepressant_dk"]["mnar"]["ci95_psi"],
         ),
     ]
-    print(
-        "| likelihood | parameters | gradient | iminuit calls | ours, `n_starts=1` | share "
-        "| ours, default | iminuit's error | our error |\n" + "|---" * 9 + "|"
+    cases.append(("100 groups, some separated", *separated_groups()))
+    header(
+        "likelihood",
+        "parameters",
+        "gradient",
+        "iminuit",
+        "default",
+        "ratio",
+        "`n_starts=1`",
+        "iminuit's error",
+        "our error",
     )
     for name, loglik, start, known, exact in cases:
         for gradient in [None, known] if known else [None]:
-            grid = np.linspace(*exact, 41)
+            grid = np.linspace(*exact, 41 if start.size < 100 else 0)
             profile = partial(sq.profile_likelihood, interest=-1, grid=grid, gradient=gradient)
             single, default = profile(loglik, start, n_starts=1), profile(loglik, start)
             interval, calls = minuit(loglik, start, grid, gradient)
-            ours, searching = (sum(result.fit.calls.values()) for result in (single, default))
-            print(
-                f"| {name} | {start.size} | {'yes' if gradient else 'no'} | {calls:,} | {ours:,} "
-                f"| {ours / calls:.2f} | {searching:,} | {error_of(interval, exact)} "
-                f"| {error_of(single.interval, exact)} |"
-            )
+            least, ours = (sum(result.fit.calls.values()) for result in (single, default))
+            counts = f"{calls:,}", f"{ours:,}", f"{ours / calls:.2f}", f"{least:,}"
+            errors = error_of(interval, exact), error_of(default.interval, exact)
+            row(name, start.size, "yes" if gradient else "no", *counts, *errors)
+
+
+def separated_groups():
+    """A logistic regression with an effect for each group, and its interval by nested searches."""
+    rng = np.random.default_rng(0)
+    treated = np.tile([0, 1], 4)
+    chances = expit(rng.normal(0, 0.6, (100, 1)) - 0.7 + 0.5 * treated)
+    y = rng.random((100, 8)) < chances
+
+    def loglik(p, y=y):
+        index = p[:-1, None] + p[-1] * treated
+        return np.sum(y * index - np.logaddexp(0, index))
+
+    def profile(effect):  # the separated groups add nothing in the limit
+        mixed = y[y.any(axis=1) & ~y.all(axis=1)]
+        levels = [
+            brentq(lambda a, k=k: expit(a + effect * treated).sum() - k, -20, 20)
+            for k in mixed.sum(axis=1)
+        ]
+        return loglik(np.array([*levels, effect]), mixed)
+
+    top = minimize_scalar(lambda effect: -profile(effect))
+    threshold = -top.fun - chi2.ppf(0.95, 1) / 2
+    exact = [brentq(lambda v: profile(v) - threshold, top.x, top.x + far) for far in (-1, 1)]
+    return loglik, np.zeros(101), None, exact
 
 
 def time_model(name, build, data, loglik, exact=None):
@@ -119,17 +154,14 @@ def time_model(name, build, data, loglik, exact=None):
     interest = model.working_names[-1]
     grid = np.linspace(*np.clip(model.profile(interest, grid=0).interval, -6, 12), 41)
     ours, result = best_time(lambda: build(*data).profile(interest, grid=grid), 5)
-    theirs, (interval, _) = best_time(lambda: minuit(loglik, model.start, grid), 2)
-    print(
-        f"| {name} | {theirs * 1e3:,.0f} ms | {ours * 1e3:,.0f} ms | {theirs / ours:.1f} "
-        f"| {error_of(interval, exact or result.interval)} "
-        f"| {error_of(result.interval, exact) if exact else '-'} |"
-    )
+    theirs, (interval, _) = best_time(lambda: minuit(loglik, model.working_start, grid), 2)
+    times = f"{theirs * 1e3:,.0f} ms", f"{ours * 1e3:,.0f} ms", f"{theirs / ours:.1f}"
+    ours_error = error_of(result.interval, exact) if exact else "-"
+    row(name, *times, error_of(interval, exact or result.interval), ours_error)
 
 
 def time_models(expected):
-    print("| model | iminuit | ours, with the search | ratio | iminuit's error | our error |")
-    print("|---" * 6 + "|")
+    header("model", "iminuit", "ours", "ratio", "iminuit's error", "our error")
     heckman, logistic = sq.selection.Heckman, sq.selection.LogisticSelection
     for name, case in [
         ("wooldridge", expected["mroz_wooldridge"]),
@@ -148,7 +180,11 @@ def time_models(expected):
     time_model("`LogisticSelection`, MEPS", logistic, data, logistic_gaussian(*data))
     data, exact = models.antidepressant(SHARED), expected["antidepressant_dk"]["mnar"]["ci95_psi"]
     time_model(
-        "`Dropout`, antidepressant", sq.selection.Dropout, data, models.dropout(*data)[0], exact
+        "`Dropout`, antidepressant",
+        partial(sq.selection.Dropout, z=1),
+        data,
+        models.dropout(*data)[0],
+        exact,
     )
     for name, key, read in [
         ("Slovenia", "slovenia_boundary", models.slovenia_boundary),
@@ -170,5 +206,4 @@ if __name__ == "__main__":
         sys.exit("this benchmark needs the reference data in ../shared/data")
     reference = models.expected(SHARED)
     count_calls(reference)
-    print()
     time_models(reference)

@@ -274,7 +274,8 @@ def test_a_ridge_under_the_noise_of_an_ode_solver(tolerance):
         loglik, [1.5, 0.08, 0.4, 0.9, 1], interest=3, bounds=bounds, grid=0
     )
     assert (result.flat_range, result.fit.flat) == ((0.05, 1), ("x2", "x3"))
-    assert result.fit.standard_errors[4] == pytest.approx(result.fit[4] / 22**0.5, rel=1e-3)
+    # Second differences are good to the root of the noise, which is up to 1e-4 here.
+    assert result.fit.standard_errors[4] == pytest.approx(result.fit[4] / 22**0.5, rel=1e-2)
 
 
 def test_separated_groups_leave_the_rest_as_if_they_were_absent():

@@ -36,7 +36,7 @@ def diagnose(
         if sweep.is_far(solution.x):
             return solution
     needs_look = thorough or not solution.converged or solution.n_steps > OPTIONS.plain_steps
-    needs_look = needs_look or bool(_barely_held(problem, solution).any())
+    needs_look = needs_look or (problem.has_limits and bool(_on_bounds(problem, solution)[1].any()))
     if needs_look and solution.smooth and problem.free.size and solution.value < OPTIONS.unbounded:
         solution = examine(problem, solution)
     if not solution.converged:
@@ -46,11 +46,12 @@ def diagnose(
     return solution
 
 
-def _barely_held(problem: Problem, solution: Solution) -> Mask:
-    """Parameters on a bound with no slope, like a standard deviation of zero: perhaps a saddle."""
+def _on_bounds(problem: Problem, solution: Solution) -> tuple[Mask, Mask]:
+    """Parameters that a bound holds; and those on one with no slope, which may be a saddle."""
     z, unit = solution.x[problem.free], problem.unit
-    is_on_bound = np.minimum(z - problem.low, problem.high - z) < 1e-3 * unit
-    return is_on_bound & (np.abs(solution.push) * unit < 1e-3) if is_on_bound.any() else is_on_bound
+    is_on_bound = np.minimum(z - problem.low, problem.high - z) < OPTIONS.on_bound * unit
+    is_held = is_on_bound & (np.abs(solution.push) * unit >= OPTIONS.on_bound)
+    return is_held, is_on_bound & ~is_held
 
 
 @dataclass
@@ -114,7 +115,7 @@ def _probe(problem: Problem, solution: Solution, information: Floats) -> _Shape:
     z, value = solution.x[problem.free], solution.value
     noise = problem.noise(z, value)
     units = np.diag(problem.unit)
-    push = np.where(_barely_held(problem, solution), 0.0, solution.push)
+    push = solution.push * _on_bounds(problem, solution)[0]
     basis = units @ split_directions(problem.normals(z, solution.multipliers, push), units)[1]
     curvatures, vectors = np.linalg.eigh(basis.T @ information @ basis)
     size = max(OPTIONS.probe, OPTIONS.noise_factor * math.sqrt(noise))
@@ -126,7 +127,8 @@ def _probe(problem: Problem, solution: Solution, information: Floats) -> _Shape:
         longest = 1 / (np.abs(direction) / problem.reach(z)).max()
         length = min(size / math.sqrt(abs(curvature) + 1e-300), longest)
         is_weak = length == longest and curvature * length**2 < 1e4 * noise
-        is_weak |= curvature < 100 * noise  # in units, and so lost in the noise
+        # What is left of the parameters' own curvatures can also be lost in the noise.
+        is_weak |= curvature < 100 * noise * (direction**2 @ information.diagonal())
         for step in (length * direction, -length * direction):
             trial, reached = problem.enter(z + step, solution.curvature)
             if reached > best:

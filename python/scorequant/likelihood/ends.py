@@ -177,16 +177,16 @@ class LevelSet:
         return pieces
 
     def _end(self, inner: TracePoint, outer: TracePoint | None, side: int, accuracy: float) -> End:
-        bound, space = self.bounds[side], self.trace.problem.surface.space
+        bound = self.bounds[side]
         if outer is None and math.isinf(bound):
             return End(bound, "open", self._solved(inner, side))
         if self.contains(outer := outer or self.trace.at(bound)):
             return End(bound, "bound", outer)
         if outer.status == "failed" and math.isinf(bound) and self._settled(inner, side):
             return End(bound, "open", inner)
-        has_limits = bool(space.constraints) or np.isfinite([space.low, space.high]).any()
+        is_declared = outer.is_excluded and self.trace.problem.has_limits
         end = self._locate(inner, outer, side, accuracy)
-        if end.kind != "crossing" and math.isinf(bound) and not (outer.is_excluded and has_limits):
+        if end.kind != "crossing" and math.isinf(bound) and not is_declared:
             # Far out, arithmetic gives out before the model does.
             is_far = end.kind == "failed" or abs(end.point.value) > 15
             if is_far and self._settled(end.point, side):

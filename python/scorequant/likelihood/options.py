@@ -46,6 +46,7 @@ class ProfilerOptions:
 
     # Diagnosis.
     plain_steps: int = 5  # a warm Newton ascent that needs more has met something irregular
+    on_bound: float = 1e-3  # in units: a smaller distance from a bound, or slope at it, is none
     probe: float = 0.02  # in standard errors: well above rounding, and still quadratic
     delicate: float = 0.05  # a probe that misses by this share has the neighbours examined
     pull: float = 1e-2  # the cost of a pull across a parameter's span; then its square, then none

@@ -7,6 +7,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,13 @@ class Surface:
     home: Floats | None = None  # the sizes of the parameters up to which that noise is trusted
     centre: Floats = field(default_factory=lambda: np.empty(0))  # where it was measured
     far_noise: dict[tuple[int, ...], float] = field(default_factory=dict)
+
+    @cached_property
+    def has_limits(self) -> bool:
+        is_bounded = np.isfinite([self.space.low, self.space.high]) & (
+            self.space.low < self.space.high
+        )
+        return bool(self.space.constraints or is_bounded.any())
 
     def noise(self, value: float, x: Floats | None = None) -> float:
         """The rounding error of a log likelihood of about this value, at ``x`` if that is given."""
@@ -165,6 +173,7 @@ class Problem:
         self.is_equality = np.concatenate(
             [np.empty(0, dtype=bool), *(c.is_equality for c in self.constraints)]
         )
+        self.has_limits = surface.has_limits or bool(self.targets)
         self.sweep = surface.sweep if surface.sweep and surface.sweep.index in free else None
         # What measuring the curvature costs, in gradients.
         per_gradient = 1 if self.likelihood.has_gradient else 2
@@ -190,7 +199,8 @@ class Problem:
             return self
         problem, is_swept = copy.copy(self), self.free == self.sweep.index
         problem.low = np.where(is_swept, -size, self.low)
-        problem.high, problem.sweep = np.where(is_swept, size, self.high), None
+        problem.high = np.where(is_swept, size, self.high)
+        problem.sweep, problem.has_limits = None, True
         return problem
 
     def is_far(self, x: Floats) -> bool:
