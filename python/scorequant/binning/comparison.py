@@ -1,5 +1,6 @@
 """Some bins beside the usual binnings of a classifier's output."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,10 +14,12 @@ from .._base.threads import Call
 from ..data.criteria import Criterion
 from ..data.sample import ScoreSample, read_sample
 from ..report.information import InformationReport, information_report
+from ..workspace import Workspace
+from .rebin import RebinResult, rebin
+from .usual import usual_edges
+from .workspace_comparison import WorkspaceComparison, compare_workspace
 
 GIVEN = "these bins"
-# Transformation D closes a bin only once its background is known this well.
-_BACKGROUND_ERROR = 0.2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,52 +81,22 @@ def _signal_and_background(sample: ScoreSample, column: int) -> tuple[Floats, Fl
     return signal / signal.sum(), background / background.sum()
 
 
-def _cuts_from_the_top(
-    share: Floats, n_bins: int, background: tuple[Floats, Floats] | None = None
-) -> list[int]:
-    """The last value of each bin but the lowest, for values in falling order."""
-    total = np.cumsum(share)
-    ends: list[int] = []
-    start, taken = 0, 0.0
-    for left in range(n_bins, 1, -1):
-        full = total[start:-1] >= taken + (1 - taken) / left - 1e-12
-        if background is not None:
-            yields, variances = (np.cumsum(sums[start:-1]) for sums in background)
-            full &= (yields > 0) & (np.sqrt(variances) <= _BACKGROUND_ERROR * yields)
-        if not full.any():
-            break
-        ends.append(start + int(full.argmax()))
-        start, taken = ends[-1] + 1, total[ends[-1]]
-    return ends
-
-
-def _usual_edges(
-    output: Floats, signal: Floats, background: Floats, n_bins: int
-) -> dict[str, Floats]:
-    values, places = np.unique(-output, return_inverse=True)
-    values = -values
-    signals, backgrounds, variances = (
-        np.bincount(places, sums).astype(float) for sums in (signal, background, background**2)
-    )
-    high, low = (1, 0) if values[-1] >= 0 and values[0] <= 1 else values[[0, -1]]
-    mixed = _cuts_from_the_top((signals + backgrounds) / 2, n_bins, (backgrounds, variances))
-    return {
-        "equal width": np.linspace(low, high, n_bins + 1)[1:-1],
-        "equal signal": values[_cuts_from_the_top(signals, n_bins)][::-1],
-        "transformation D": values[mixed][::-1],
-    }
+def _is_workspace(data: Any) -> bool:
+    is_spec = isinstance(data, Mapping) and {"channels", "measurements"} <= data.keys()
+    return is_spec or isinstance(data, Workspace | RebinResult | str | os.PathLike)
 
 
 def compare_binnings(
     data: Any,
-    labels: Any,
+    labels: Any = None,
     *,
-    classifier: Any,
+    classifier: Any = None,
     weights: Any = None,
     criterion: Criterion | None = None,
     n_threads: int | None = None,
     progress: bool | None = None,
-) -> BinningComparison:
+    **options: Any,
+) -> BinningComparison | WorkspaceComparison:
     """Set some bins beside the unbinned limit and three usual binnings with as many bins.
 
     *Equal width* divides 0 to 1, or the outputs' range if they go beyond that. *Equal signal*
@@ -131,14 +104,41 @@ def compare_binnings(
     the same sum of its shares of signal and background, and widens it until its background is
     known to 20%.
 
+    For a workspace, the cuts of `rebin` are set beside the same three. Those get the same floors
+    and the same budget, shared evenly among the channels.
+
     Parameters
     ----------
-    data, labels, weights, criterion, n_threads, progress
+    data
+        Events, a workspace, or a result of `rebin`.
+    options
+        For a workspace: the arguments of `rebin`, such as ``n_bins`` and ``goal``.
+    labels, weights, criterion, n_threads, progress
         As for `information_report`. Without a ``background`` mask, the first column of interest
         must be a signal strength's score, which is each event's share of signal.
     classifier
         Each row's classifier output, larger for signal.
     """
+    if _is_workspace(data):
+        found = labels if isinstance(labels, RebinResult) else data
+        for_events = (None if found is labels else labels, classifier, weights, criterion)
+        if any(given is not None for given in for_events):
+            raise ScoreQuantError(
+                "labels, classifier, weights and criterion are for events; for a workspace, give "
+                "the arguments of rebin by name, such as n_bins=12"
+            )
+        if not isinstance(found, RebinResult):
+            found = rebin(data, **options, n_threads=n_threads, progress=progress)
+        elif options:
+            raise ScoreQuantError(f"a result of rebin has its own {next(iter(options))}; drop it")
+        with Call("compare_binnings", n_threads, progress) as call:
+            return compare_workspace(found, call)
+    if options:
+        raise ScoreQuantError(
+            f"compare_binnings takes no {next(iter(options))} for events; drop it"
+        )
+    if labels is None or classifier is None:
+        raise ScoreQuantError("for events, give both their labels and their classifier outputs")
     sample = read_sample(data, weights, classifier=classifier)
     output = read_vector(classifier, "classifier", len(sample))
 
@@ -150,7 +150,7 @@ def compare_binnings(
     with Call("compare_binnings", n_threads, progress) as call:
         report = report_on(labels)
         shares = _signal_and_background(sample, report.interest[0])
-        edges = _usual_edges(output, *shares, report.n_bins)
+        edges = usual_edges(output, *shares, report.n_bins)
         reports = {GIVEN: report}
         for done, (name, cuts) in enumerate(edges.items(), 1):
             call.update(done / (len(edges) + 1))

@@ -9,21 +9,27 @@ import numpy as np
 from .. import _core
 from .._base.arguments import Floats, Labels, Names, read_integer
 from .._base.display import Result, Summary, show
+from .._base.errors import ScoreQuantError
 from .._base.threads import Call
 from ..limits import MAX_WORKSPACE_BINS
 from ..workspace import Workspace
+from ..workspace.inference import interest_of
 from .request import Goal, Request, hypotheses, read_request
 from .settings import Floors
 
-_TITLES = {"sigma": "sigma", "significance": "expected significance", "limit": "expected limit"}
+TITLES = {"sigma": "sigma", "significance": "expected significance", "limit": "expected limit"}
 # A scan shows every number of bins up to about this many, and then ever wider steps.
 _SCAN_POINTS = 16
 
 
-def backgrounds(model: Workspace) -> dict[str, Floats]:
-    """What each bin expects with the parameter of interest at zero."""
-    yields = model.yields({model.parameters[model._layout.shared[model._layout.interest]]: 0.0})
-    return {name: np.sum(list(samples.values()), axis=0) for name, samples in yields.items()}
+def signal_and_background(model: Workspace) -> dict[str, tuple[Floats, Floats]]:
+    """By channel: what a parameter of interest of one adds to each bin, and what zero leaves."""
+    name = interest_of(model._layout)[1]
+    one, zero = (model._core.yields(model._point({name: value})) for value in (1.0, 0.0))
+    return {
+        channel: ((total - background).sum(axis=0), background.sum(axis=0))
+        for channel, total, background in zip(model.channels, one, zero, strict=True)
+    }
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,7 +88,10 @@ class RebinResult(Result):
         n_threads: int | None = None,
         progress: bool | None = None,
     ) -> list["RebinResult"]:
-        """Rebin the same models for each total of ``n_bins``: by default, up to twice this one."""
+        """Rebin the same models for each total of ``n_bins``: by default, up to twice this one.
+
+        The results are in rising order, and start with the first total that is enough for a fit.
+        """
         request = self._request
         if n_bins is None:
             sizes = request.models[0].channels.values()
@@ -91,13 +100,17 @@ class RebinResult(Result):
             )
             spread = np.geomspace(1, min(2 * self.n_bins, sum(sizes)) - fewest + 1, _SCAN_POINTS)
             n_bins = sorted({self.n_bins, *(fewest - 1 + spread.round().astype(int)).tolist()})
-        budgets = [read_integer(count, "n_bins", 1, MAX_WORKSPACE_BINS) for count in n_bins]
+        budgets = sorted(read_integer(count, "n_bins", 1, MAX_WORKSPACE_BINS) for count in n_bins)
         request = replace(request, most_by_channel=[None] * len(request.keep), tolerance=None)
         results = []
         with Call("scan", n_threads, progress) as call:
             for done, budget in enumerate(budgets):
                 call.stage(done / len(budgets), (done + 1) / len(budgets))
-                results.append(solve(replace(request, budget=budget), self._is_list, call))
+                try:
+                    results.append(solve(replace(request, budget=budget), self._is_list, call))
+                except ScoreQuantError:
+                    if results or budget == budgets[-1]:
+                        raise
         return results
 
     @property
@@ -108,7 +121,7 @@ class RebinResult(Result):
         request = self._request
         before = sum(request.models[0].channels.values())
         facts: list[tuple[str, object]] = [
-            (_TITLES[self.goal], self.value),
+            (TITLES[self.goal], self.value),
             (f"with the {before} fine bins", self.original_value),
             ("no binning beats", self.bound),
             ("gap", f"{self.gap:.2%}"),
@@ -128,13 +141,15 @@ class RebinResult(Result):
         )
 
     def table(self) -> Mapping[str, Any]:
-        expected = [*map(backgrounds, self.workspace if self._is_list else [self.workspace])]
+        expected = [
+            *map(signal_and_background, self.workspace if self._is_list else [self.workspace])
+        ]
         return {
             "channel": list(self.cuts),
             "before": [int(cuts[-1]) for cuts in self.cuts.values()],
             "after": [len(cuts) - 1 for cuts in self.cuts.values()],
             "least background": [
-                float(min(one[name].min() for one in expected)) for name in self.cuts
+                float(min(one[name][1].min() for one in expected)) for name in self.cuts
             ],
             "edges": [show(self.edges.get(name, cuts)) for name, cuts in self.cuts.items()],
         }

@@ -3,14 +3,17 @@
 from .bins import cells, efficient_score, yields
 from .information import impacts, retention, retention_by_direction
 from .likelihood import contour, nuisance_paths, profile, sensitivity
+from .rebin import cuts, rebin_scan
 
 __all__ = [
     "cells",
     "contour",
+    "cuts",
     "efficient_score",
     "impacts",
     "nuisance_paths",
     "profile",
+    "rebin_scan",
     "retention",
     "retention_by_direction",
     "sensitivity",

@@ -23,6 +23,9 @@ struct OptimumOptions {
     most_searches: usize,
     /// A value this near one, in its logarithm, has met its aim.
     met: f64,
+    near: f64,
+    /// A limit's value grows as a power of the aim: two, or less under a signal's own uncertainty.
+    least_power: f64,
     most_secants: usize,
 }
 
@@ -32,6 +35,8 @@ const OPTIONS: OptimumOptions = OptimumOptions {
     moved: 2e-3,
     most_searches: 4,
     met: 1e-6,
+    near: 3e-5,
+    least_power: 0.1,
     most_secants: 20,
 };
 
@@ -127,10 +132,12 @@ impl<'a> Optimiser<'a> {
             let step = (-value.ln() / power).clamp(-2.0, 2.0);
             ratio *= step.exp();
             let before = std::mem::replace(&mut value, value_at(ratio)?);
-            power = ((value / before).ln() / step).max(0.1).min(4.0);
+            power = ((value / before).ln() / step)
+                .max(OPTIONS.least_power)
+                .min(4.0);
         }
-        // What is left is taken on the low side, as if the value were in proportion to the aim.
-        Ok(ratio / value.max(1.0))
+        // What is left is taken on the low side.
+        Ok(ratio / value.max(1.0).powf(power.min(1.0).recip()))
     }
 
     /// A binning's ratio, starting from a guess.
@@ -147,6 +154,10 @@ impl<'a> Optimiser<'a> {
 
     /// The bound that follows from a ceiling at `ratio`.
     fn bound(&self, ratio: f64, budget: Option<usize>, ceiling: f64) -> Result<f64> {
+        // So near the aim, the ceiling itself says more than one program at a nearby aim would.
+        if self.figure == Figure::Limit && ceiling.ln().abs() < OPTIONS.near {
+            return Ok(ratio / ceiling.max(1.0).powf(OPTIONS.least_power.recip()));
+        }
         let ceiling_at = |ratio| {
             Ok(self
                 .aimed(ratio, budget)
@@ -182,7 +193,7 @@ impl<'a> Optimiser<'a> {
                 OPTIONS.moved
             };
             if self.figure != Figure::Limit
-                || ratio >= aim * (1.0 - moved)
+                || (ratio / aim - 1.0).abs() <= moved
                 || searches == OPTIONS.most_searches
             {
                 let bound = self.bound(aim, budget, ceiling)?.min(ratio);
