@@ -75,7 +75,7 @@ def _share_evenly(strips: list[dict[str, Any]], budget: int) -> list[int]:
 
 
 def _sums(model: Workspace) -> dict[str, Floats]:
-    """Each channel's signal, its background and the variance that the background's samples state."""
+    """Each channel's signal, its background and the variance that the background states."""
     sums, at_zero = {}, model.yields({interest_of(model._layout)[1]: 0.0})
     for name, parts in signal_and_background(model).items():
         samples = [one for one in model._spec.channels[name] if at_zero[name][one.name].any()]

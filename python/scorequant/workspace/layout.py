@@ -43,6 +43,8 @@ class ParameterSet:
         self.kind, self.where, self.size = kind, where, int(kind not in PER_BIN)
         self.offsets: dict[str, int] = {}
         self.sums = _NO_SUMS
+        # The bounds of a bin made by merging, which may move though none of its parts can.
+        self.widest = (0.0, 0.0)
 
     @property
     def is_shared(self) -> bool:
@@ -91,6 +93,8 @@ class ParameterSet:
         if self.kind == "lumi" and np.isnan(table).any():
             raise ScoreQuantError(f"{where} needs inits, bounds, auxdata and sigmas; add them")
         fixed[:] = settings.get("fixed", fixed)
+        low, high = (START, START) if settings.get("fixed") else (LOW, HIGH)
+        self.widest = table[:, low].min(), table[:, high].max()
         table[fixed, LOW] = table[fixed, HIGH] = table[fixed, START]
         if not settings:
             return table
@@ -266,8 +270,7 @@ class Layout:
             first = self._firsts[name] + offset
             order += range(first, first + n_bins)
             table = self.table[first : first + n_bins]
-            # Merged bins get the widest bounds, which coincide only if every bin is fixed.
-            pattern = [1.0, table[:, LOW].min(), table[:, HIGH].max(), table[0, CONSTRAINT], 1, 1]
+            pattern = [1.0, *sets[name].widest, table[0, CONSTRAINT], 1, 1]
             pattern[START] = min(max(1.0, pattern[LOW]), pattern[HIGH])
             sums = sets[name].sums[:, offset : offset + n_bins]
             factors.append((np.concatenate([table, [pattern]]), sums))

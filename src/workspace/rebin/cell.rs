@@ -10,6 +10,8 @@ use crate::workspace::{BinCell, BinnedModel, Channel, Parameter};
 
 /// Shared factors are solved by iteration. Stopping early leaves a worth too high, which is safe.
 const MOST_ROUNDS: usize = 30;
+/// A shared factor is kept above this, since it moves by shares of itself.
+const LEAST_FACTOR: f64 = 1e-9;
 const SETTLED: f64 = 1e-13;
 
 /// The start of a per-bin factor in a merged bin, where those of the fine bins differ: their mean,
@@ -122,7 +124,7 @@ impl Members {
         let factor = |(indices, sizes): (&Vec<usize>, &Vec<f64>)| {
             let parameters = Vec::from_iter(indices.iter().map(|&index| model.parameters[index]));
             let widen = |wide: Parameter, one: &Parameter| Parameter {
-                low: wide.low.min(one.low),
+                low: wide.low.min(one.low).max(LEAST_FACTOR),
                 high: wide.high.max(one.high),
                 ..wide
             };
@@ -225,8 +227,10 @@ pub struct RunCell<'a> {
     members: &'a Members,
     bins: Vec<MemberBin<'a>>,
     factors: Vec<f64>,
-    /// For each shared factor, the change of each member's residual with its logarithm.
+    /// For each shared factor, the change of each member's residual with a share of it.
     pulls: Matrix,
+    /// A fit has bounds, which the Fisher information does not know.
+    is_bounded: bool,
     /// Near the point, the worth changes as the sum of the squares of these, one for each member.
     pub residuals: Vec<f64>,
 }
@@ -247,6 +251,7 @@ impl<'a> RunCell<'a> {
             bins: members.members.iter().map(bin).collect(),
             factors: vec![1.0; members.factors.len()],
             pulls: Matrix::zeros(members.factors.len(), members.members.len()),
+            is_bounded: false,
             residuals: vec![0.0; members.members.len()],
         }
     }
@@ -285,7 +290,14 @@ impl<'a> RunCell<'a> {
     /// Unit vectors that span the pulls: what the shared factors can absorb of the residuals.
     fn absorbed(&self) -> Vec<Vec<f64>> {
         let mut basis: Vec<Vec<f64>> = vec![];
-        for pull in self.pulls.rows() {
+        for (factor, pull) in self.pulls.rows().enumerate() {
+            if self.is_bounded
+                && !self.members.factors[factor]
+                    .0
+                    .is_inside(self.factors[factor])
+            {
+                continue;
+            }
             let mut rest = pull.to_vec();
             basis
                 .iter()
@@ -326,6 +338,7 @@ impl<'a> RunCell<'a> {
     #[inline]
     pub fn deviance(&mut self, run: Run, yields: &[Vec<Prefix>]) -> f64 {
         self.observe(run);
+        self.is_bounded = true;
         let mut least = f64::INFINITY;
         for _ in 0..MOST_ROUNDS {
             let mut loss = 0.0;
@@ -351,13 +364,13 @@ impl<'a> RunCell<'a> {
                 .enumerate()
                 .filter(|pull| dot(pull.1, pull.1) > 0.0)
             {
-                let step = (-dot(pull, &self.residuals) / dot(pull, pull)).clamp(-1.0, 1.0);
+                let step = (-dot(pull, &self.residuals) / dot(pull, pull)).clamp(-0.9, 9.0);
                 let moved = self.members.factors[factor]
                     .0
-                    .clamp(self.factors[factor] * step.exp());
+                    .clamp(self.factors[factor] * (1.0 + step));
                 add_scaled(
                     &mut self.residuals,
-                    (moved / self.factors[factor]).ln(),
+                    moved / self.factors[factor] - 1.0,
                     pull,
                 );
                 self.factors[factor] = moved;
@@ -373,7 +386,9 @@ impl<'a> RunCell<'a> {
             (*residual, bin.precision) = (0.0, 0.0);
             if count >= 0.0 && expected > 0.0 {
                 // The curvature only steers, so it is kept finite where the count says nothing.
-                let own = (bin.variance - count).min(1e9 * expected);
+                let mut own = bin.own.iter().zip(&bin.cell.factors);
+                let gives = own.all(|(own, &at)| own.is_fixed() || own.is_inside(at));
+                let own = f64::from(gives) * (bin.variance - count).min(1e9 * expected);
                 bin.precision = (expected * expected / count.max(0.1 * expected) + own)
                     .sqrt()
                     .recip();

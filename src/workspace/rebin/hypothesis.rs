@@ -20,6 +20,8 @@ struct FitOptions {
     /// Asimov data have small residuals, so Gauss-Newton takes a handful of steps.
     most_steps: usize,
     most_halvings: i32,
+    /// A parameter this near a bound is on it.
+    touching: f64,
     /// A free nuisance is steered as if constrained with this share of its unbinned information.
     free_share: f64,
 }
@@ -28,6 +30,7 @@ const OPTIONS: FitOptions = FitOptions {
     tolerance: 1e-8,
     most_steps: 40,
     most_halvings: 12,
+    touching: 1e-10,
     free_share: 1e-10,
 };
 
@@ -337,28 +340,51 @@ impl<'a> Hypothesis<'a> {
         }
     }
 
-    /// The curvature of a mixture of runs, and half its gradient. A nuisance that the gradient
-    /// presses against a bound is held.
-    pub fn metric(&self, point: &Point, mixture: &[(f64, &Quadratic)]) -> (Metric, Vec<f64>) {
-        let mut pull = self.penalty(point).1;
-        mixture
-            .iter()
-            .for_each(|(share, run)| run.add_pull(*share, &mut pull));
-        let width = |(index, parameter): (usize, &Parameter)| {
-            let wall = if point.stretch * pull[index] > 0.0 {
+    /// How many times `step` a nuisance's tilt can fall before it meets a bound.
+    fn room(&self, point: &Point, index: usize, step: f64) -> f64 {
+        let (parameter, fall) = (&self.parameters[index], point.stretch * step);
+        let distance = point.x[index]
+            - if fall > 0.0 {
                 parameter.low
             } else {
                 parameter.high
             };
-            let is_held = self.figure != Figure::Sigma && (point.x[index] - wall).abs() < 1e-12;
-            if is_held {
-                0.0
-            } else {
-                self.widths[index] / point.stretch.abs()
-            }
+        match self.figure {
+            _ if fall == 0.0 => f64::INFINITY,
+            Figure::Sigma => f64::INFINITY,
+            _ if distance.abs() < OPTIONS.touching => 0.0,
+            _ => distance / fall,
+        }
+    }
+
+    /// The curvature of a mixture of runs, half its gradient, and the step that these give. A
+    /// nuisance that the gradient or the step presses against a bound is held.
+    pub fn metric(
+        &self,
+        point: &Point,
+        mixture: &[(f64, &Quadratic)],
+    ) -> (Metric, Vec<f64>, Vec<f64>) {
+        let mut pull = self.penalty(point).1;
+        mixture
+            .iter()
+            .for_each(|(share, run)| run.add_pull(*share, &mut pull));
+        let hold = |widths: &mut [f64], direction: &[f64]| {
+            let is_pressed = |&index: &usize| self.room(point, index, direction[index]) == 0.0;
+            (0..widths.len())
+                .filter(is_pressed)
+                .map(|index| widths[index] = 0.0)
+                .count()
         };
-        let widths = self.parameters.iter().enumerate().map(width).collect();
-        (Metric::new(widths, mixture), pull)
+        let mut widths = self.widths.clone();
+        scale(&mut widths, point.stretch.abs().recip());
+        hold(&mut widths, &pull);
+        loop {
+            let metric = Metric::new(widths.clone(), mixture);
+            let step = metric.solve(&pull);
+            if hold(&mut widths, &step) == 0 {
+                return (metric, pull, step);
+            }
+        }
     }
 
     /// Lowers the worth from `start` by Gauss-Newton steps, and gives up once it is below `hope`.
@@ -377,15 +403,20 @@ impl<'a> Hypothesis<'a> {
                 runs.iter()
                     .map(|&run| self.quadratic(point, &mut cells, run)),
             );
-            let (metric, pull) =
+            let (_, pull, step) =
                 self.metric(point, &Vec::from_iter(terms.iter().map(|run| (1.0, run))));
-            let step = metric.solve(&pull);
             let promise = dot(&step, &pull);
             if promise.is_nan() || promise <= OPTIONS.tolerance * worth {
                 break;
             }
-            let lower = (0..OPTIONS.most_halvings).find_map(|halvings| {
-                let (mut tilt, length) = (point.tilt.clone(), 0.5f64.powi(halvings));
+            // A step that bounds have bent may not descend. One that stops at the first does.
+            let room = (0..step.len())
+                .map(|index| self.room(point, index, step[index]))
+                .fold(1.0, f64::min);
+            let shorter = (i32::from(room == 1.0)..OPTIONS.most_halvings)
+                .map(|halvings| room * 0.5f64.powi(halvings));
+            let lower = std::iter::once(1.0).chain(shorter).find_map(|length| {
+                let mut tilt = point.tilt.clone();
                 add_scaled(&mut tilt, -length, &step);
                 let trial = self.at(&tilt, start.stretch);
                 let trial_worth = self.worth(&trial, &mut cells, runs);
