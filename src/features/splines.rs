@@ -43,19 +43,29 @@ fn locate(terms: &[Term], places: &[Column], corners: &mut Vec<Corner>) {
                 shares[lane] = place[lane].mul_add(n_cells, -cell);
                 steps[lane] = whole(cell) * stride;
             }
-            let (lower, upper) = own.split_at_mut(1 << done);
-            for (lower, upper) in lower.iter_mut().zip(upper) {
-                for lane in 0..BLOCK {
-                    lower.nodes[lane] += steps[lane];
-                    upper.nodes[lane] = lower.nodes[lane] + stride;
-                    upper.weights[lane] = lower.weights[lane] * shares[lane];
-                    lower.weights[lane] *= 1.0 - shares[lane];
-                }
+            for lower in 0..1 << done {
+                own[lower + (1 << done)] = split(&mut own[lower], &shares, &steps, stride);
             }
             stride *= size as u32;
         }
         first_node += stride;
     }
+}
+
+/// Moves a corner to the lower side of its cell along one more feature, and returns the upper one.
+#[inline(always)]
+fn split(corner: &mut Corner, shares: &Column, steps: &[u32; BLOCK], stride: u32) -> Corner {
+    let (mut lower, mut upper) = (*corner, *corner);
+    for lane in 0..BLOCK {
+        upper.weights[lane] *= shares[lane];
+        lower.weights[lane] *= 1.0 - shares[lane];
+    }
+    for (lane, step) in steps.iter().enumerate() {
+        lower.nodes[lane] += step;
+        upper.nodes[lane] += step + stride;
+    }
+    *corner = lower;
+    upper
 }
 
 /// Runs `work` on the corners of each block of some rows.

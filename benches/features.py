@@ -1,0 +1,67 @@
+"""The map from features to scores: its bins against those of the true scores, and its speed.
+
+python benches/features.py [accuracy] [speed] [--seeds N] [--rows N]
+"""
+
+import argparse
+import sys
+
+import numpy as np
+
+import scorequant as sq
+from harness import ROOT, duration, header, row, timed
+
+sys.path.append(str(ROOT / "tests"))
+from feature_problems import PROBLEMS
+
+
+def accuracy(n_rows, n_seeds):
+    header("problem", "features", "sigma over the ideal", "worst", "printed over true", "covered")
+    for name, problem in PROBLEMS.items():
+        features, truth = problem.truth(300_000, seed=10**6)
+        options = {"n_bins": 8, "criterion": problem.criterion}
+        ideal = sq.fit_quantizer(truth, **options).train_report.sigma[0]
+        found = []
+        for seed in range(n_seeds):
+            fit = sq.fit_quantizer(problem.simulate(n_rows, seed), **options)
+            report = sq.information_report(
+                truth, fit.predict(features), criterion=problem.criterion
+            )
+            true, (low, high) = report.sigma[0], fit.validation_report.sigma_interval[0]
+            found.append([true / ideal, fit.sigma[0] / true, low <= true <= high])
+        ratios, printed, covered = np.transpose(found)
+        figures = (f"{value:.3f}" for value in (ratios.mean(), ratios.max(), printed.mean()))
+        row(name, features.shape[1], *figures, f"{covered.sum():.0f} of {n_seeds}")
+
+
+def speed(n_rows=10**6):
+    header("problem", "variations", "from_variations", "fit", "predict", "predict_scores")
+    for name, n_variations in [("narrow peak", 1), ("ridge", 1), ("skewed, jets", 50)]:
+        x, weights, process = PROBLEMS[name].draw(n_rows, seed=0)
+        rng, bounded, variations = np.random.default_rng(0), np.tanh(x - x.mean(axis=0)), {}
+        for number in range(n_variations):
+            first, second = bounded.T[rng.integers(x.shape[1], size=2)]
+            change = 0.02 * weights * first * (second if number % 2 else 1)
+            variations[f"v{number}"] = weights + change, weights - change
+        model = {"process": process, "signal": 0, "variations": variations}
+        row(name, n_variations, *timings(x, weights, model))
+
+
+def timings(x, weights, model):
+    learning, sample = timed(lambda: sq.scores.from_variations(x, weights, **model))
+    criterion = sq.ProfiledDOptimality("mu", dict.fromkeys(sample.names[1:], 1))
+    fitting, fit = timed(lambda: sq.fit_quantizer(sample, n_bins=8, criterion=criterion))
+    predicting = (timed(lambda: fit.predict(x))[0], timed(lambda: fit.predict_scores(sample))[0])
+    return map(duration, (learning, fitting, *predicting))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["accuracy", "speed"])
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--rows", type=int, default=60_000)
+    arguments = parser.parse_args()
+    if "accuracy" in arguments.parts:
+        accuracy(arguments.rows, arguments.seeds)
+    if "speed" in arguments.parts:
+        speed()
