@@ -43,6 +43,15 @@ def mixture(*parts):
     )
 
 
+def in_channel(process, channel):
+    def draw(n, rng):
+        return np.column_stack([process.draw(n, rng), np.full(n, channel)])
+
+    return Process(
+        process.expected, draw, lambda x: process.density(x[:, :-1]) * (x[:, -1] == channel)
+    )
+
+
 @dataclass
 class Problem:
     """The first process is the signal. Each background has a rate that is known to 10%."""
@@ -131,6 +140,14 @@ PROBLEMS = {
             gaussian(8000, [0, 0, 0]),
         ],
         {"wave": (1, lambda x: 0.03 * np.sin(2 * x[:, 0]) * x[:, 1])},
+    ),
+    "crossed by channel": Problem(
+        [
+            mixture(
+                *(in_channel(gaussian(50, [0, 0], correlated(2, 0.9 - 1.8 * c)), c) for c in (0, 1))
+            ),
+            independent(10_000, NORMAL, NORMAL, COIN),
+        ]
     ),
     "collinear": Problem(
         [

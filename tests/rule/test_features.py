@@ -30,7 +30,7 @@ def fitted(name, n_bins, profiled):
     return rule, sample, problem.seen(problem.draw(6000, 0)[0])
 
 
-RULES = [("narrow peak", 6, True), ("ridge", 7, False), ("skewed, jets", 3, False)]
+RULES = [("narrow peak", 6, True), ("crossed by channel", 7, False), ("skewed, jets", 3, False)]
 
 
 def by_the_manual(saved, features):

@@ -12,7 +12,17 @@ def true_sigma(problem, truth, labels):
     return sq.information_report(truth, labels, criterion=problem.criterion).sigma[0]
 
 
-@pytest.mark.parametrize("name", [name for name in PROBLEMS if name != "six, correlated"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "narrow peak",
+        "rare, squashed",
+        "ridge",
+        "crossed by channel",
+        "skewed, jets",
+        "six, four of noise",
+    ],
+)
 def test_bins_on_the_map_are_nearly_those_on_the_true_scores(name):
     problem = PROBLEMS[name]
     features, truth = problem.truth(45_000, seed=1)

@@ -90,9 +90,9 @@ int bin(const Scores& scores) {
 _FROM_FEATURES = Template("""\
 namespace detail {
 
-// An even grid over the places of up to two features.
+// An even grid over the places of up to three features.
 struct Term {
-  int n_features, features[2], sizes[2];
+  int n_features, features[3], sizes[3];
 };
 
 // A feature's place from 0 to 1.
@@ -111,8 +111,8 @@ void add_terms(const double* places, const Term (&terms)[n_terms],
                const double (&values)[n_nodes][width], double (&sums)[width]) {
   int first = 0;
   for (const Term& term : terms) {
-    int nodes[4] = {first}, count = 1, stride = 1;
-    double weights[4] = {1};
+    int nodes[8] = {first}, count = 1, stride = 1;
+    double weights[8] = {1};
     for (int side = term.n_features - 1; side >= 0; --side) {
       const double place = places[term.features[side]], n_cells = term.sizes[side] - 1;
       const double cell = std::fmin(std::floor(place * n_cells), n_cells - 1);
@@ -227,8 +227,8 @@ def cpp_header(forms: Forms, name: str) -> str:
 
 def _terms(terms: Sequence[Term]) -> str:
     def initialiser(term: Term) -> str:
-        (first, first_size), (second, second_size) = (*term, (0, 0), (0, 0))[:2]
-        return f"{{{len(term)}, {{{first}, {second}}}, {{{first_size}, {second_size}}}}}"
+        features, sizes = (", ".join(str(side[part]) for side in term) for part in (0, 1))
+        return f"{{{len(term)}, {{{features}}}, {{{sizes}}}}}"
 
     return "{" + "".join(f"\n      {initialiser(term)}," for term in terms) + "\n  }"
 

@@ -103,9 +103,11 @@ def _splines(record: dict[str, Any], key: str, n_features: int) -> Splines:
     for entry in _entries(record, key, dict):
         features = _entries(entry, "features", int, float)
         values = _numbers(entry, "values", len(features) + 1)
-        known = len(features) <= 2 and set(features) <= set(range(n_features))
+        known = len(features) <= 3 and set(features) <= set(range(n_features))
         if not known or 1 in values.shape[:-1]:
-            raise ValueError(f'a term of "{key}" needs up to two features, with two nodes or more')
+            raise ValueError(
+                f'a term of "{key}" needs up to three features, with two nodes or more'
+            )
         if (term := tuple(zip(map(int, features), values.shape, strict=False))) in tables:
             raise ValueError(f'a term of "{key}" is given twice')
         tables[term] = values.reshape(-1, values.shape[-1])

@@ -25,11 +25,18 @@ class GridOptions:
     nodes: int = 49
     # Enough to notice an interaction; those that are noticed get finer grids.
     trial_side: int = 6
-    # The cost of a fit rises as the square of all pairs' nodes, and as the cube of one pair's.
-    pair_nodes: int = 1000
-    finest_side: int = 21
-    # The pairs of seven features. Each costs four look-ups an event.
-    most_pairs: int = 21
+    # For all pairs, and again for all triples. A fit costs the square of all nodes, and the cube
+    # of one term's.
+    shared_nodes: int = 1000
+    finest_side: int = 25
+    # Smoothing would take away whatever finer grids could show.
+    rows_per_node: int = 10
+    # All pairs of this many features can be kept, and their triples are tried.
+    interacting_features: int = 7
+    # Each costs eight look-ups an event.
+    most_triples: int = 4
+    # The share of a process at each end that gets next to no nodes, having too few rows for them.
+    tail: float = 0.01
     # Past this frequency a category's modes are all alike, since its order may mean nothing.
     roughest_category: float = 3.0
 
@@ -47,7 +54,7 @@ def _normal_scores(column: NDArray[Any]) -> tuple[Floats, Floats]:
     values = np.unique(column[ranks.astype(int)])
     # Equal values, such as a code for "missing", share their middle rank.
     middles = (np.searchsorted(column, values) + np.searchsorted(column, values, "right")) / 2
-    return values, ndtri(middles / len(column))
+    return values, ndtri(OPTIONS.tail + (1 - 2 * OPTIONS.tail) * middles / len(column))
 
 
 def _continuous_axis(column: NDArray[Any], members: Sequence[Any]) -> Axis:
@@ -83,6 +90,10 @@ def _modes(size: int) -> Floats:
     return modes
 
 
+def _n_nodes(terms: Sequence[Term]) -> int:
+    return sum(math.prod(shape_of(term)) for term in terms)
+
+
 class Grids:
     """The axes of some features, and the terms that can be built on them."""
 
@@ -103,6 +114,7 @@ class Grids:
             else:
                 axes.append(Axis(values, np.linspace(0, 1, len(values)), texts))
         self.axes = tuple(axes)
+        self._budget = min(OPTIONS.shared_nodes, len(features) // OPTIONS.rows_per_node)
         self._varying = [feature for feature, count in enumerate(self._levels) if count != 1]
 
     def _term(self, features: Sequence[int], side: int) -> Term:
@@ -116,26 +128,37 @@ class Grids:
         """A coarse term for each pair of features."""
         return [self._term(pair, OPTIONS.trial_side) for pair in combinations(self._varying, 2)]
 
+    def trial_triples(self, found: Sequence[Term]) -> list[Term]:
+        """A coarse term for each triple of the features that come first in these terms."""
+        ranked = dict.fromkeys(
+            [*(feature for term in found for feature, _ in term), *self._varying]
+        )
+        features = sorted(list(ranked)[: OPTIONS.interacting_features])
+        terms = [self._term(triple, OPTIONS.trial_side) for triple in combinations(features, 3)]
+        return [term for term in terms if _n_nodes([term]) <= OPTIONS.shared_nodes]
+
     def refined(self, ranked: Sequence[Term]) -> tuple[Term, ...]:
-        """The first of some trial pairs, on grids as fine as the budget allows."""
-
-        def n_nodes(terms: Sequence[Term]) -> int:
-            return sum(math.prod(shape_of(term)) for term in terms)
-
-        pairs = list(ranked[: OPTIONS.most_pairs])
-        while len(pairs) > 1 and n_nodes(pairs) > 2 * OPTIONS.pair_nodes:
-            pairs.pop()
+        """The first of some trial terms, on grids as fine as the budget allows."""
+        kept: list[Term] = []
+        for term in ranked:
+            most = (
+                OPTIONS.most_triples
+                if len(term) > 2
+                else math.comb(OPTIONS.interacting_features, 2)
+            )
+            if len(kept) < most and _n_nodes([*kept, term]) <= 2 * OPTIONS.shared_nodes:
+                kept.append(term)
         for side in range(OPTIONS.finest_side, OPTIONS.trial_side - 1, -1):
-            terms = tuple(self._term([feature for feature, _ in pair], side) for pair in pairs)
-            if n_nodes(terms) <= OPTIONS.pair_nodes:
+            terms = tuple(self._term([feature for feature, _ in term], side) for term in kept)
+            if _n_nodes(terms) <= self._budget:
                 break
         return terms
 
     def prior_root(self, term: Term, masses: Floats) -> Floats:
         """A root of the prior covariance of a term's nodes, whose weights are ``masses``.
 
-        Its columns are products of modes with mean zero, so a pair holds no effect of one feature
-        alone. Their sizes fall as the square of their frequency, as a smoothing spline's do.
+        Its columns are products of modes with mean zero, so a term holds no effect of fewer
+        features. Their sizes fall as the square of their frequency, as a smoothing spline's do.
         """
         masses = masses.reshape(shape_of(term))
         factors, squares = [], []

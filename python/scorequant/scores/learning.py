@@ -166,8 +166,8 @@ def _fit_log_yields(simulation: Simulation) -> tuple[list[Splines], Floats]:
 
     whole = logistic(rows, rough.logits)
     whole.descend()
-    if whole.add_pairs():
-        whole.descend()
+    pairs = whole.grow(grids.trial_pairs())
+    whole.grow(grids.trial_triples(pairs))
     log_yields = list(map(side_by_side, [whole.logits, *whole.without_each(folds, N_FOLDS)]))
     for splines in log_yields:
         splines.values[0] += np.log(yields / yields.max() / effective)

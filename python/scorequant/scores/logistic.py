@@ -12,7 +12,7 @@ from .._base.arguments import Floats, Labels
 from .._base.threads import Call
 from ..data.feature_map import Splines, Term
 from .grids import Grids
-from .shrinkage import Noise, Smoother, interacting_pairs
+from .shrinkage import Noise, Smoother, interactions
 
 
 @dataclass(frozen=True)
@@ -124,21 +124,24 @@ class Logistic:
             if abs(before - self._loss) < OPTIONS.tolerance * self._loss:
                 break
 
-    def _shown_pairs(self, process: int) -> tuple[Term, ...]:
+    def _shown(self, process: int, trials: Sequence[Term]) -> tuple[Term, ...]:
         hessian, residuals = self._curvatures(process), self._residuals(process)
-        return interacting_pairs(
-            self._grids,
-            lambda terms: self._smoother(terms, *hessian).evidence(
-                self._gradient(terms, residuals)
-            ),
-        )
 
-    def add_pairs(self) -> bool:
-        """Give each process the pairs that its residuals show, and say whether there are any."""
-        shown = {process: self._shown_pairs(process) for process in self._free}
-        for process, pairs in shown.items():
-            self.logits[process] = self.logits[process].on(self.logits[process].terms + pairs)
-        return any(shown.values())
+        def evidence(terms: Sequence[Term]) -> float:
+            return self._smoother(terms, *hessian).evidence(self._gradient(terms, residuals))
+
+        return interactions(self._grids, trials, evidence)
+
+    def grow(self, trials: Sequence[Term]) -> list[Term]:
+        """Fit each process with the trials that its residuals show too, and return those."""
+        added: list[Term] = []
+        for process in self._free if trials else ():
+            logit, terms = self.logits[process], self._shown(process, trials)
+            self.logits[process] = logit.on(logit.terms + terms)
+            added += terms
+        if added:
+            self.descend()
+        return added
 
     def without_each(self, folds: NDArray[Any], n_folds: int) -> Iterator[list[Splines]]:
         """The logits that are found without each fold, from this fit's Hessian less the fold's."""

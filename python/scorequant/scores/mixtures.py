@@ -219,12 +219,14 @@ def from_classifier(
     Parameters
     ----------
     posteriors
-        N by C class probabilities. A single column is the probability of the first of two.
+        N by C class probabilities. A single column is the probability of the first of two. They
+        must be out-of-fold, or for events that the classifier was not trained on: on its own
+        training events bins look better than they are, with or without ``process``.
     priors
         Each class's share of the total weight in training.
     yields, fractions, relative, weights, process
-        As for `from_components`. Give ``process`` if you can: without it, an overconfident
-        classifier makes bins look better than they are.
+        As for `from_components`. Give ``process`` if you can: without it, a badly calibrated
+        classifier misstates what bins are worth.
     tolerance
         Without ``process``, refuse if `check_closure` misses by more than this. Use ``inf`` for
         events that need not follow the mixture, such as those you only want to bin.

@@ -11,7 +11,7 @@ from .._base.arguments import Floats
 from .._base.threads import Call
 from ..data.feature_map import Splines, Term
 from .grids import Grids
-from .shrinkage import Smoother, interacting_pairs
+from .shrinkage import Smoother, interactions
 
 # Rows are dealt into batches, whose scatter measures the noise. Every fifth batch makes a fold.
 N_BATCHES = 30
@@ -44,7 +44,7 @@ class Regression:
 
         self._take(Splines(((),), self._values.sum(axis=0, keepdims=True) / weights.sum()))
         self._refit(grids.main_terms())
-        if pairs := interacting_pairs(grids, self._evidence):
+        if pairs := interactions(grids, grids.trial_pairs(), self._evidence):
             self._refit(grids.main_terms() + pairs)
 
     def _take(self, fit: Splines) -> None:

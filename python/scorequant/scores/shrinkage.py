@@ -104,10 +104,10 @@ def _at_scales(nodes: slice, shapes: Floats, sizes: Floats, noise: Floats) -> _M
     return _Modes(nodes, shapes, kept / noise / 2, costs, kept / sizes)
 
 
-def interacting_pairs(
-    grids: Grids, evidence: Callable[[Sequence[Term]], float]
+def interactions(
+    grids: Grids, trials: Sequence[Term], evidence: Callable[[Sequence[Term]], float]
 ) -> tuple[Term, ...]:
-    """Terms for the pairs that have ``evidence`` in a fit's residuals, the clearest first."""
-    found = {pair: evidence(((), pair)) for pair in grids.trial_pairs()}
-    shown = [pair for pair in found if found[pair] > OPTIONS.evidence]
+    """Finer terms for the trials that have ``evidence`` in a fit's residuals, the clearest first."""
+    found = {term: evidence(((), term)) for term in trials}
+    shown = [term for term in found if found[term] > OPTIONS.evidence]
     return grids.refined(sorted(shown, key=found.__getitem__, reverse=True))
