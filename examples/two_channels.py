@@ -101,7 +101,7 @@ def unblind():
         observation["data"] = np.bincount(labels, minlength=rule.n_bins).tolist()
         print(f"\n{channel}: observed {observation['data']}")
     model = sq.Workspace(spec)
-    print(f"\n{model.profile()}\n\n{model.upper_limit()}")
+    print(f"\n{model.upper_limit()}")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from .._base.errors import ScoreQuantError
 from .._base.threads import Call
 from ..limits import MAX_CATEGORIES, MAX_FEATURES
 
-# An even grid over the places of up to three features: each one's number, and how many nodes it has.
+# An even grid over the places of up to three features: each one's number, and its nodes.
 Term: TypeAlias = tuple[tuple[int, int], ...]
 # For each feature that comes as text, its values in the order of their codes.
 Categories: TypeAlias = Sequence[Names | None]

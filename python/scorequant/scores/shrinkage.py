@@ -107,7 +107,7 @@ def _at_scales(nodes: slice, shapes: Floats, sizes: Floats, noise: Floats) -> _M
 def interactions(
     grids: Grids, trials: Sequence[Term], evidence: Callable[[Sequence[Term]], float]
 ) -> tuple[Term, ...]:
-    """Finer terms for the trials that have ``evidence`` in a fit's residuals, the clearest first."""
+    """Finer terms for the trials that have ``evidence`` in the residuals, the clearest first."""
     found = {term: evidence(((), term)) for term in trials}
     shown = [term for term in found if found[term] > OPTIONS.evidence]
     return grids.refined(sorted(shown, key=found.__getitem__, reverse=True))

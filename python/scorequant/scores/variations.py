@@ -72,8 +72,8 @@ def from_variations(
     ----------
     features
         A few quantities that real events have too: observables, a classifier's out-of-fold
-        outputs, or categories. They may interact, in pairs and triples. A category is a column of text, or of
-        few distinct numbers.
+        outputs, or categories. They may interact, in pairs and triples. A category is a column of
+        text, or of few distinct numbers.
     weights
         Each event's expected yield.
     process
