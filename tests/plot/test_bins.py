@@ -34,12 +34,15 @@ def test_the_efficient_score_holds_each_bins_yield(ax):
     np.testing.assert_allclose(totals, np.bincount(cut(x), sample.weights))
 
 
-def test_yields_stack_to_the_total(ax):
-    templates = sq.export.fill_templates(SAMPLE, cut(X), process=PROCESS, criterion=CRITERION)
-    sq.plot.yields(templates, ax=ax)
-    heights = np.reshape([bar.get_height() for bar in ax.patches], (3, -1))
-    np.testing.assert_allclose(heights.sum(axis=0), REPORT.yields)
-    assert [text.get_text() for text in ax.get_legend().texts] == ["jets", "top", "signal"]
+@pytest.mark.parametrize("unit", [1e-4, 1, 1e5])
+def test_the_ticks_of_heavy_tails_do_not_overprint(ax, unit):
+    scores = unit * np.random.default_rng(0).standard_cauchy(size=(20_000, 2))
+    sq.plot.cells(scores, np.digitize(scores[:, 0] / unit, [-1e3, 1e3]), ax=ax)
+    ax.figure.draw_without_rendering()
+    for labels in (ax.get_xticklabels(), ax.get_yticklabels()):
+        boxes = [label.get_window_extent() for label in labels]
+        assert len(boxes) >= 3
+        assert all(box.count_overlaps(boxes) == 1 for box in boxes)
 
 
 def test_retention_lies_under_the_ceiling(ax):

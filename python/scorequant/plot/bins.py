@@ -11,9 +11,8 @@ from .._base.errors import ScoreQuantError
 from .._base.extras import require
 from ..data.criteria import Criterion
 from ..data.sample import read_sample
-from ..export.templates import bins_of
 from ..report.information import information_report
-from .style import LEGEND_ENTRIES, axes, colours, legend_beside, text, whole_ticks
+from .style import LEGEND_ENTRIES, axes, colours, legend_beside, text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,6 +36,17 @@ def _bulk(values: Any, labels: Labels) -> tuple[float, float]:
     low, high = max(low - margin, values.min()), min(high + margin, values.max())
     padding = 0.04 * (high - low) or 0.5 * (abs(low) or 1)
     return float(low - padding), float(high + padding)
+
+
+def _decades(low: float, high: float, core: float) -> list[float]:
+    """Zero and powers of ten, far enough apart on an asinh scale for their labels."""
+    powers = 10.0 ** np.arange(np.floor(np.log10(core)), np.log10(max(-low, high)))
+    room = (np.arcsinh(high / core) - np.arcsinh(low / core)) / 9
+    kept = [0.0]
+    for power in powers.tolist():
+        if np.arcsinh(power / core) - np.arcsinh(kept[-1] / core) >= room:
+            kept.append(power)
+    return [tick for tick in [*(-power for power in kept[:0:-1]), *kept] if low <= tick <= high]
 
 
 def _bin_legend(ax: Axes, palette: Any) -> None:
@@ -70,14 +80,15 @@ def cells(data: Any, labels: Any, *, columns: Any = (0, 1), ax: Axes | None = No
     ax.scatter(x, y, s=size, c=palette[labels[rows]], linewidths=0, rasterized=len(rows) > 2000)
     names = [sample.names[column] if sample.names else f"column {column}" for column in shown]
     ax.set(xlabel=f"score of {text(names[0], 40, 2)}", ylabel=f"score of {text(names[1], 36, 2)}")
-    for values, set_scale, set_limits in (
-        (x, ax.set_xscale, ax.set_xlim),
-        (y, ax.set_yscale, ax.set_ylim),
+    for values, axis, set_scale, set_limits in (
+        (x, ax.xaxis, ax.set_xscale, ax.set_xlim),
+        (y, ax.yaxis, ax.set_yscale, ax.set_ylim),
     ):
         low, high = _bulk(values, labels[rows])
         # Heavy tails would squeeze the inner bins into a dot.
         if 0 < (core := float(np.median(np.abs(values)))) < (high - low) / 40:
             set_scale("asinh", linear_width=core)
+            axis.set_ticks(ticks := _decades(low, high, core), [f"{tick:g}" for tick in ticks])
         set_limits(low, high)
     _bin_legend(ax, palette)
     return ax
@@ -122,37 +133,4 @@ def efficient_score(
         ax.set_yscale("log")
         ax.set_ylim(bottom=report.yields[report.yields > 0].min() / steps / 3)
     _bin_legend(ax, palette)
-    return ax
-
-
-def yields(source: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw each bin's yield, stacked by process, with the total's statistical error.
-
-    Parameters
-    ----------
-    source
-        `export.Templates`, a report, or a result that holds one.
-    """
-    names, parts, errors = bins_of(source)._processes()
-    ax, bins, total = axes(ax), np.arange(parts.shape[1]), parts.sum(axis=0)
-    # The smallest process goes first, since a logarithmic scale would hide it on top.
-    order = np.argsort(parts.sum(axis=1), kind="stable")
-    above, below, bars = np.zeros(len(bins)), np.zeros(len(bins)), []
-    for part, colour in zip(parts[order], colours(len(order)), strict=True):
-        bottom = np.where(part < 0, below, above)
-        bars.append(ax.bar(bins, part, 0.9, bottom=bottom, color=colour))
-        above, below = above + np.maximum(part, 0), below + np.minimum(part, 0)
-    ax.errorbar(bins, total, np.hypot.reduce(errors, axis=0), fmt="none", color="black")
-    smallest = total[total > 0].min()
-    if total.max() > 30 * smallest:
-        if below.any():
-            ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(smallest)))
-        else:
-            ax.set_yscale("log")
-            ax.set_ylim(bottom=max(parts[parts > 0].min(), smallest / 100) / 2)
-    ax.set(xlabel="bin", ylabel="yield")
-    whole_ticks(ax)
-    if len(names) > 1:
-        shown = order[::-1][: 2 * LEGEND_ENTRIES]
-        legend_beside(ax, bars[::-1][: len(shown)], [text(names[process]) for process in shown])
     return ax

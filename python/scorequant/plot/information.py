@@ -11,7 +11,9 @@ from .._base.arguments import read_integer
 from .._base.errors import ScoreQuantError
 from ..limits import MAX_COLUMNS
 from ..report.sources import report_of
-from .style import axes, text, whole_ticks
+from ..workspace import Workspace, WorkspaceFit
+from ..workspace.impacts import NuisanceRanking
+from .style import axes, legend_beside, text, whole_ticks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -80,23 +82,61 @@ def impacts(
     Parameters
     ----------
     source
-        A report, or a result that holds one.
+        A report, a result that holds one, a `Workspace`, or what ``rank_nuisances`` returned.
     parameter
-        Which parameter of interest, by default the first.
+        Which of a report's parameters of interest, by default the first.
     n_shown
         The most nuisances to draw.
     """
-    ranking = report_of(source).rank_nuisances(parameter)
+    ranking = source.rank_nuisances() if isinstance(source, Workspace) else source
+    if not isinstance(ranking, NuisanceRanking):
+        ranking = report_of(source).rank_nuisances(parameter)
+    elif parameter not in (None, ranking.parameter):
+        raise ScoreQuantError(f"source ranks the impacts on {ranking.parameter}; drop parameter")
     if not ranking.names:
         raise ScoreQuantError("source has no nuisances; use ProfiledDOptimality")
     shown = ranking.impacts[: read_integer(n_shown, "n_shown", 1, MAX_COLUMNS)]
     ax, places = axes(ax), np.arange(len(shown))
-    ax.barh(places, shown)
+    up = ax.barh(places, shown)
+    if ranking.impacts_down is not None:
+        down = ax.barh(places, ranking.impacts_down[: len(shown)], alpha=0.7)
+        legend_beside(ax, [up, down], ["up", "down"], title="held")
     ax.set_yticks(places, [text(name) for name in ranking.names[: len(shown)]])
     ax.locator_params(axis="x", nbins=5)
     ax.axvline(0, color="black", linewidth=0.8)
     ax.set_ylim(len(shown) - 0.4, -0.6)
-    ax.set_xlabel(f"impact on {text(ranking.parameter)}\n(its sigma is {ranking.sigma:.3g})")
+    note = "on its bound" if np.isnan(ranking.sigma) else f"its sigma is {ranking.sigma:.3g}"
+    ax.set_xlabel(f"impact on {text(ranking.parameter)}\n({note})")
     if len(shown) < len(ranking.names):
         ax.set_title(f"{len(shown)} largest of {len(ranking.names)}", fontsize="medium")
+    return ax
+
+
+def pulls(source: Any, *, n_shown: int = 25, ax: Axes | None = None) -> Axes:
+    """Draw the constrained nuisances that a fit moves or narrows most, in units of their widths.
+
+    Parameters
+    ----------
+    source
+        A `Workspace`, or what its ``fit()`` returned.
+    n_shown
+        The most nuisances to draw.
+    """
+    fit = source.fit() if isinstance(source, Workspace) else source
+    if not isinstance(fit, WorkspaceFit):
+        raise ScoreQuantError(f"source is a {type(source).__name__}; pass a Workspace or its fit")
+    if not (constrained := np.flatnonzero(np.isfinite(fit.pulls))).size:
+        raise ScoreQuantError("source has no constrained nuisances that float, so no pulls")
+    shifts, widths = fit.pulls[constrained], np.nan_to_num(fit.pull_errors[constrained])
+    order = np.argsort(-np.hypot(shifts, 2 * (1 - widths)), kind="stable")
+    shown = order[: read_integer(n_shown, "n_shown", 1, MAX_COLUMNS)]
+    ax, places = axes(ax), np.arange(len(shown))
+    for size, colour in ((2, "0.93"), (1, "0.82")):
+        ax.axvspan(-size, size, color=colour, linewidth=0)
+    ax.axvline(0, color="0.4", linewidth=0.8)
+    ax.errorbar(shifts[shown], places, xerr=widths[shown], fmt="o", color="black", markersize=4)
+    ax.set_yticks(places, [text(fit.names[i], 34) for i in constrained[shown]], fontsize="small")
+    ax.set(ylim=(len(shown) - 0.4, -0.6), xlabel="(estimate - centre) / constraint")
+    if len(shown) < len(order):
+        ax.set_title(f"{len(shown)} most changed of {len(order)}", fontsize="medium")
     return ax

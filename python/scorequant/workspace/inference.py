@@ -177,10 +177,11 @@ def fit(
         )
     errors[is_bound | np.isinf(errors)] = np.nan
     problems += _negative_yields(layout, [found["point"]])
-    facts = []
+    facts, (centres, widths) = [], _constraints(layout)
     if layout.interest is not None:
         poi = layout.shared[layout.interest]
-        facts.append((names[poi], f"{show(fitted[poi])} ± {show(errors[poi])}"))
+        spread = f" ± {show(errors[poi])}" if errors[poi] > 0 else ""
+        facts.append((names[poi], show(fitted[poi]) + spread))
     return WorkspaceFit(
         names=names,
         parameters=fitted,
@@ -201,17 +202,38 @@ def fit(
         title="Fit to the observed data",
         facts=tuple(facts),
         converged=found["converged"],
+        pulls=(fitted - centres) / widths,
+        pull_errors=errors / widths,
         _covariance=find_covariance(fitted, errors),
     )
 
 
-def pulls(layout: Layout, fitted: WorkspaceFit) -> tuple[Floats, Floats]:
-    """Estimates and errors in units of their constraints; NaN and the plain error if free."""
+def _constraints(layout: Layout) -> tuple[Floats, Floats]:
+    """The centre and the width of each constraint; NaN and 1 for a free or a fixed parameter."""
     kinds, data, widths = layout.table[:, CONSTRAINT:].T
     centres = np.where(kinds == POISSON, data / widths, data)
     widths = np.where(kinds == POISSON, widths**-0.5, widths)
-    shifts = np.where(kinds == FREE, np.nan, fitted.parameters - centres)
-    return shifts / widths, fitted.standard_errors / widths
+    applies = (kinds != FREE) & (layout.table[:, LOW] < layout.table[:, HIGH])
+    return np.where(applies, centres, np.nan), np.where(applies, widths, 1.0)
+
+
+def yield_errors(layout: Layout, fitted: WorkspaceFit | None) -> Floats:
+    """Each bin's uncertainty to first order, from a fit's covariance or from the constraints."""
+    centres, widths = _constraints(layout)
+    values = layout.table[:, START] if fitted is None else fitted.parameters
+    errors = widths * np.isfinite(centres) if fitted is None else fitted.standard_errors
+    moving = np.flatnonzero(errors > 0)
+    point = layout.point(values)
+    yields, shifts = total_yields(layout, point), []
+    for place, error in zip(layout.places[moving], errors[moving], strict=True):
+        moved = point.copy()
+        moved[place] += 1e-5 * error
+        shifts.append(1e5 * (total_yields(layout, moved) - yields))
+    mixed = changes = np.reshape(shifts, (len(moving), len(yields)))
+    if fitted is not None:
+        sizes = np.outer(errors[moving], errors[moving])
+        mixed = fitted.covariance[np.ix_(moving, moving)] / sizes @ changes
+    return np.asarray(np.sqrt(np.maximum((mixed * changes).sum(axis=0), 0)))
 
 
 def rank_nuisances(layout: Layout, fitted: WorkspaceFit, call: Call) -> NuisanceRanking:
@@ -231,15 +253,14 @@ def rank_nuisances(layout: Layout, fitted: WorkspaceFit, call: Call) -> Nuisance
     problems = fitted.problems
     if failed := [layout.names[index] for index in ranked[np.isnan(up + down)]]:
         problems += (f"No fit converged with {listed(failed)} held, so that impact is NaN.",)
-    shifts, widths = pulls(layout, fitted)
     return NuisanceRanking(
         parameter=name,
         sigma=float(errors[poi]),
         names=tuple(layout.names[index] for index in ranked),
-        nuisance_sigmas=widths[ranked],
+        nuisance_sigmas=fitted.pull_errors[ranked],
         impacts=up,
         sigmas_if_fixed=np.sqrt(np.maximum(errors[poi] ** 2 - (up - down) ** 2 / 4, 0)),
         impacts_down=down,
-        pulls=shifts[ranked],
+        pulls=fitted.pulls[ranked],
         problems=problems,
     )

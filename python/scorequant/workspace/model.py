@@ -147,6 +147,16 @@ class Workspace(Result):
         """``{channel: counts}``."""
         return {name: self._spec.observations[name].copy() for name in self.channels}
 
+    @property
+    def signal(self) -> dict[str, Names]:
+        """``{channel: the samples that the parameter of interest acts on}``."""
+        return {
+            name: tuple(
+                s.name for s in samples if any(m.name == self.interest for m in s.modifiers)
+            )
+            for name, samples in self._spec.channels.items()
+        }
+
     def to_json(self) -> str:
         """Return the model as pyhf's JSON."""
         try:
@@ -210,6 +220,19 @@ class Workspace(Result):
             name: {sample.name: row for sample, row in zip(samples, rows, strict=True)}
             for (name, samples), rows in channels
         }
+
+    def yield_errors(self, fit: WorkspaceFit | None = None) -> dict[str, Floats]:
+        """Return ``{channel: uncertainty of the total yields}``, to first order.
+
+        It follows from a fit's covariance, or without one from the constraints.
+        """
+        if fit is not None and getattr(fit, "names", None) != self.parameters:
+            raise ScoreQuantError("fit must be what this workspace's fit() returned")
+        errors, ends = (
+            inference.yield_errors(self._layout, fit),
+            np.cumsum([*self.channels.values()]),
+        )
+        return dict(zip(self.channels, np.split(errors, ends[:-1]), strict=True))
 
     def to_hist(self, parameters: Any = None) -> dict[str, Any]:
         """Return ``{channel: hist.Hist}``, with the axes ``process`` and ``bin``.

@@ -90,12 +90,22 @@ class Exclusion(Result):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class WorkspaceFit(LikelihoodFit):
-    """A `LikelihoodFit` of every parameter, in pyhf's order. ``converged`` says whether it did.
+    """A `LikelihoodFit` of every parameter, in pyhf's order.
 
     ``covariance`` grows as the square of the bins, so it is worked out when first read.
+
+    Attributes
+    ----------
+    converged
+        Whether the maximum was reached.
+    pulls, pull_errors
+        Each estimate's distance from its constraint's centre, and its standard error, in units of
+        the constraint's width. A free parameter has a NaN pull and its plain error.
     """
 
-    converged: bool = True
+    converged: bool = field(kw_only=True)
+    pulls: Floats = field(kw_only=True)
+    pull_errors: Floats = field(kw_only=True)
     _covariance: Callable[[], Floats] = field(kw_only=True)
 
     def __post_init__(self) -> None:
