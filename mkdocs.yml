@@ -43,6 +43,7 @@ nav:
   - install.md
   - choosing.md
   - Binning:
+      - workspaces.md
       - scores.md
       - rules.md
       - rule-file.md
@@ -61,6 +62,7 @@ nav:
       - api.md
   - Benchmarks:
       - benchmarks/index.md
+      - benchmarks/workspace.md
       - benchmarks/partition.md
       - benchmarks/sweep.md
       - benchmarks/fit.md

@@ -20,7 +20,7 @@ def test_the_signal_tops_the_stack_and_data_are_shown(ax):
     *_, signal, data = ax.containers
     heights, bottoms = np.transpose([(bar.get_height(), bar.get_y()) for bar in signal])
     np.testing.assert_allclose(heights, templates.yields[0], atol=1e-9)
-    np.testing.assert_allclose(heights + bottoms, templates.report.yields)
+    np.testing.assert_allclose(bottoms, np.maximum(templates.yields[1:], 0).sum(axis=0))
     assert data.lines[0].get_ydata().tolist() == list(range(9))
     labels = [text.get_text() for text in ax.get_legend().texts]
     assert labels[:4] == ["data", "signal", "jets", "top"]
@@ -50,7 +50,9 @@ def test_pulls_are_in_units_of_the_constraints(ax):
     names = [label.get_text() for label in ax.get_yticklabels()]
     shifts = dict(zip(names, ax.containers[0].lines[0].get_xdata(), strict=True))
     assert "mu" not in shifts
-    assert (shifts["lumi"], shifts["b"]) == pytest.approx(((fit["lumi"] - 1.01) / 0.03, fit["b"] - 0.4))
+    assert (shifts["lumi"], shifts["b"]) == pytest.approx(
+        ((fit["lumi"] - 1.01) / 0.03, fit["b"] - 0.4)
+    )
 
 
 def test_a_workspaces_impacts_have_two_sides(ax):

@@ -176,11 +176,14 @@ def fit_edges(
         if sample._fine_bins is None:
             # Resampling whole fine bins would mean nothing.
             train["log_intervals"] = np.zeros_like(train["log_intervals"])
+    report = build_report(train, fitter.model)._with_halves(table, lambda _: labels)
     return EdgesResult(
         edges=edges,
         bin_edges=np.concatenate([ends[:1], edges, ends[1:]]),
         labels=labels,
-        train_report=build_report(train, fitter.model),
-        validation_report=None if held_out is None else build_report(held_out, fitter.model),
+        train_report=report,
+        validation_report=None
+        if held_out is None
+        else replace(build_report(held_out, fitter.model), _halves=report._halves),
         copies=fit.choice()["copies"],
     )

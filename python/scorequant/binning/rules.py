@@ -1,7 +1,7 @@
 """`fit_quantizer` and its result."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -166,9 +166,14 @@ class Fitter:
         choice = fit.choice()
         rule = Quantizer(**choice["rule"], names=self.table.names)
         train_report = build_report(fit.report(call), self.model)
+        train_report = train_report._with_halves(
+            self.table,
+            lambda c: rule.predict_scores(c.sample, n_threads=call.n_threads, progress=False),
+        )
         if self._validation is None:
             loss = map_loss(rule, self._mapped, train_report, call)
             held_out = build_report(fit.held_out_report(call, loss, loss**2 / 4), self.model)
+            held_out = replace(held_out, _halves=train_report._halves)
         else:
             held_out = self._validation.report(rule)
         return QuantizerResult(

@@ -67,4 +67,5 @@ class Validation:
     def report(self, rule: Quantizer) -> InformationReport:
         """Return what the rule keeps of these events."""
         measured = completed(_core.Measurement(self._frame, rule), self._table)
-        return build_report(measured.report(self._table.call), self._model)
+        report = build_report(measured.report(self._table.call), self._model)
+        return report._with_halves(self._table, lambda chunk: rule.predict_scores(chunk.sample))

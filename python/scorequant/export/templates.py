@@ -87,23 +87,13 @@ def fill_templates(
     report = information_report(
         sample, labels, criterion=criterion, n_threads=n_threads, progress=progress
     )
-    cells = places * report.n_bins + read_labels(labels, "labels", len(sample))
-    row_weights = np.ones(len(sample)) if sample.weights is None else sample.weights
-
-    def totals(values: Floats) -> Floats:
-        sums = np.bincount(cells, values, len(names) * report.n_bins)
-        return np.asarray(sums, np.float64).reshape(len(names), -1)
-
-    if sample.derivatives is None:
-        slopes = [totals(row_weights * column) for column in sample.scores.T]
-    else:
-        slopes = [totals(column) for column in sample.derivatives.T]
-    unit = np.abs(row_weights).max()
-    errors = unit * np.sqrt(totals(np.square(row_weights / unit)))
+    rows = read_labels(labels, "labels", len(sample))
+    filled = report._whole("total").filled(sample, rows, names, places)
     sides = {
-        name: (totals(up), totals(down)) for name, (up, down) in (sample.variations or {}).items()
+        filled.names[column]: (filled.side(column, 1), filled.side(column, -1))
+        for column in filled.bends
     }
-    return Templates(names, totals(row_weights), errors, np.stack(slopes, axis=2), report, sides)
+    return Templates(names, filled.yields, filled.errors, filled.slopes, report, sides)
 
 
 def bins_of(source: Any) -> Templates | InformationReport:

@@ -1,9 +1,9 @@
 """What some bins are worth to a fit."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from .._base.errors import ScoreQuantError
 from .._base.threads import Call
 from ..data.criteria import Criterion, Model, resolve
 from ..data.histograms import write_hist
-from ..data.table import read_table
+from ..data.parts import Chunk
+from ..data.table import MemoryTable, Table, read_table
 from ..workspace.contents import BinContents
 from ..workspace.impacts import NuisanceRanking
 from ..workspace.linear import write_workspace
@@ -81,6 +82,7 @@ class InformationReport(Result):
     background_errors: Floats | None
     _model: Model
     _relative_root: Floats
+    _halves: BinContents | None = None
 
     @property
     def n_bins(self) -> int:
@@ -172,7 +174,20 @@ class InformationReport(Result):
 
     def _contents(self) -> BinContents:
         """The bins as a model with this report's `sigma`."""
-        return self._whole("background").with_information(self.schur_binned, self.efficient_map)
+        contents = self._halves or self._whole("background")
+        return contents.with_information(self.schur_binned, self.efficient_map)
+
+    def _with_halves(self, table: Table, label: Callable[[Chunk], Any]) -> Self:
+        """Keep what moves the signal apart from what moves the background, for `to_pyhf`.
+
+        Only rows with their own derivatives know that. ``label`` gives their bins.
+        """
+        if not isinstance(table, MemoryTable) or not {"derivatives", "background"} <= table.parts:
+            return self
+        sample, names = table.chunk.sample, ("background", "signal")
+        is_signal = np.logical_not(cast(Any, sample.background))
+        halves = self._whole("total").filled(sample, label(table.chunk), names, is_signal)
+        return replace(self, _halves=halves)
 
     def summary(self) -> Summary:
         facts: list[tuple[str, object]] = [
@@ -296,4 +311,4 @@ def information_report(
         table = read_table(data, weights, call, labels=labels)
         model = resolve(criterion, table.names, table.n_columns)
         measured = completed(_core.Measurement(survey(table, model), None), table)
-        return build_report(measured.report(call), model)
+        return build_report(measured.report(call), model)._with_halves(table, lambda c: c.labels)

@@ -22,6 +22,9 @@ _SIGMAS = 20.0
 _MULTIPLES = 9.0
 # A count this small moves no estimate, but keeps its bin's yield positive.
 _TRACE = 1e-6
+# Bounds are pulled in until no yield is further below zero than this. Each round gains a digit.
+_NEGLIGIBLE = 1e-4
+_MOST_ROUNDS = 8
 
 
 def _room(yields: Floats, slopes: Floats) -> Floats:
@@ -57,6 +60,12 @@ def _positive_steps(yields: Floats, slopes: Floats) -> Floats:
     return _hull(_room(yields, slopes), _room(yields, ridges))
 
 
+def _fit(spec: Spec) -> tuple[Layout, Floats]:
+    layout = Layout(spec, spec.measurements[0])
+    with Call("bounds", 1, False) as call:
+        return layout, layout.core.fit(layout.table[layout.shared, START], call)["point"]
+
+
 def bounded_spec(
     channels: Mapping[str, Sequence[SampleDraft]],
     observed: Mapping[str, Floats],
@@ -68,14 +77,12 @@ def bounded_spec(
     for name, samples in channels.items():
         can_fill = np.sum([sample.at_start(settings) for sample in samples], axis=0) > 0
         traces[name] *= can_fill
-    draft = draft_spec(channels, traces, interest, settings)
-    layout = Layout(draft, draft.measurements[0])
+    layout, fitted = _fit(draft_spec(channels, traces, interest, settings))
     free = [name for name, setting in settings.items() if setting.low < setting.high]
     places = layout.places[[layout.names.index(name) for name in free]]
     start = layout.point(layout.table[:, START])
     with Call("bounds", 1, False) as call:
         sigmas = layout.core.asimov_errors(start[: len(layout.shared)], call)[places]
-        fitted = layout.core.fit(start[: len(layout.shared)], call)["point"]
     for name, sigma in zip(free, sigmas, strict=True):
         if name in interest and np.isinf(sigma):
             raise ScoreQuantError(
@@ -104,4 +111,17 @@ def bounded_spec(
         else:
             high = far[row, 1]
         chosen[name] = Setting(begin, float(low), float(high))
+    for _ in range(_MOST_ROUNDS if is_empty.any() else 0):
+        # With a parameter held at its bound, the others can still take a yield a little below zero.
+        layout, fitted = _fit(draft_spec(channels, observed, interest, chosen))
+        yields, slopes = _slopes(layout, fitted, places)
+        if not (is_negative := yields < -_NEGLIGIBLE).any():
+            break
+        for name, value, slope in zip(free, fitted[places], slopes[:, is_negative], strict=True):
+            begin, low, high = chosen[name]
+            if np.isinf(settings[name].low) and slope.any():
+                ends = value - yields[is_negative][slope != 0] / slope[slope != 0]
+                low = min(ends.max(), begin) if value <= low else low
+                high = max(ends.min(), begin) if value >= high else high
+                chosen[name] = Setting(begin, float(low), float(high))
     return reserve_lumi(draft_spec(channels, observed, interest, chosen))

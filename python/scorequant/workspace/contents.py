@@ -7,11 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._base.arguments import Floats, Names, column_index, read_vector
+from .._base.arguments import Floats, Labels, Names, column_index, read_vector
 from .._base.errors import ScoreQuantError
 from ..data.criteria import Model
 from ..data.histograms import write_hist
+from ..data.sample import ScoreSample
 from .draft import common_rate, unused_name
+
+# The log likelihood ratio that it takes to lay a change on the signal. Laid there in error, it
+# would overstate a significance, where the opposite error understates it.
+_SIGNAL_EVIDENCE = 2.0
 
 
 def _signal_part(changes: Floats, signal: Floats, rest: Floats) -> Floats:
@@ -31,10 +36,14 @@ def _signal_part(changes: Floats, signal: Floats, rest: Floats) -> Floats:
     def surprise(sizes: Floats) -> float:
         if not (sizes := np.abs(sizes[moved])).all():
             return np.inf
-        return float(np.log(sizes).mean() + np.log(np.linalg.norm(changes[moved] / sizes)))
+        return float(np.log(sizes * np.linalg.norm(changes[moved] / sizes)).sum())
 
     shares = [np.zeros_like(signal), signal / total, np.ones_like(signal)]
-    return changes * shares[int(np.argmin([*map(surprise, (rest, signal + rest, signal))]))]
+    odds = [0.0, _SIGNAL_EVIDENCE, _SIGNAL_EVIDENCE]
+    return (
+        changes
+        * shares[int(np.argmin(np.add(odds, [*map(surprise, (rest, signal + rest, signal))])))]
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +77,32 @@ class BinContents:
     def names(self) -> Names:
         """A name for each column."""
         return self.model.names or tuple(f"column_{index}" for index in range(len(self.sizes)))
+
+    def filled(self, sample: ScoreSample, labels: Labels, processes: Names, places: Any) -> Self:
+        """Return these bins filled from rows, each with its bin and its place in ``processes``."""
+        shape = len(processes), self.yields.shape[1]
+        cells, bends, slopes = places * shape[1] + labels, {}, []
+        weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+
+        def totals(values: Floats) -> Floats:
+            return np.bincount(cells, values, shape[0] * shape[1]).astype(float).reshape(shape)
+
+        yields, unit = totals(weights), np.abs(weights).max()
+        for column, name in enumerate(self.names):
+            if name in (sample.variations or {}):
+                up, down = map(totals, (sample.variations or {})[name])
+                bends[column] = (up + down) / 2 - yields
+                slopes.append((up - down) / 2)
+            elif sample.derivatives is None:
+                slopes.append(totals(weights * sample.scores[:, column]))
+            else:
+                slopes.append(totals(sample.derivatives[:, column]))
+        sums = {"yields": yields, "errors": unit * np.sqrt(totals(np.square(weights / unit)))}
+        return replace(self, processes=processes, slopes=np.dstack(slopes), bends=bends, **sums)
+
+    def side(self, column: int, step: float) -> Floats:
+        """The yields with one parameter moved, along the straight line to its up or down side."""
+        return self.yields + step * self.slopes[..., column] + abs(step) * self.bends.get(column, 0)
 
     def rate(self, column: int) -> float | None:
         """The relative slope of a parameter that does nothing but scale whole processes alike."""
@@ -157,11 +192,9 @@ class BinContents:
         return np.array(counts, dtype=np.float64)
 
     def to_hist(self, shift: Mapping[int | str, float] | None) -> Any:
-        """The yields by process, with parameters moved along the straight line to each side."""
+        """The yields by process, with some parameters moved."""
         yields, shift = self.yields, shift or {}
         for given, step in zip(shift, read_vector(list(shift.values()), "shift"), strict=True):
             column = column_index(given, self.model.names, len(self.sizes), "shift")
-            yields = (
-                yields + step * self.slopes[:, :, column] + abs(step) * self.bends.get(column, 0)
-            )
+            yields = yields + (self.side(column, step) - self.yields)
         return write_hist(self.processes, yields, self.errors**2)
