@@ -119,7 +119,7 @@ class _LinearModel:
         self._bins, self._units = SharedLikelihood(layout, places), units
 
     def _factors(self, p: Floats) -> Floats:
-        return (p - self._origin) / self._units
+        return np.asarray((p - self._origin) / self._units)
 
     def _pulls(self, p: Floats) -> Floats:
         return self._prior_root @ (p - self._origin)

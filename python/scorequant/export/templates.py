@@ -50,7 +50,11 @@ class Templates(Result):
             whole.names.index(name): (up + down) / 2 - self.yields
             for name, (up, down) in self.variations.items()
         }
-        sums = {"yields": self.yields, "errors": self.yield_errors, "slopes": self.slopes}
+        sums: dict[str, Any] = {
+            "yields": self.yields,
+            "errors": self.yield_errors,
+            "slopes": self.slopes,
+        }
         return replace(whole, processes=self.processes, bends=bends, **sums)
 
     def summary(self) -> Summary:

@@ -1,6 +1,6 @@
 """Figures. Each draws on ``ax``, or on a new figure, and returns the axes."""
 
-from .bins import cells, efficient_score, yields
+from .bins import cells, efficient_score
 from .information import impacts, pulls, retention, retention_by_direction
 from .likelihood import contour, nuisance_paths, profile, sensitivity
 from .rebin import cuts, rebin_scan

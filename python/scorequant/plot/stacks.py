@@ -39,7 +39,7 @@ class _Stack(NamedTuple):
     @property
     def steps(self) -> Floats:
         """Bins are drawn equally wide, each centred on its number."""
-        return np.arange(len(self.errors) + 1) - 0.5
+        return np.arange(-0.5, len(self.errors), dtype=np.float64)
 
 
 def _split(yields: Mapping[str, Floats], signals: Any) -> tuple[dict[str, Floats], Floats | None]:
@@ -54,8 +54,8 @@ def _stack_of_bins(source: Any, observed: Any) -> _Stack:
     signals, contents = ["signal"], bins._contents()
     if isinstance(bins, Templates):
         moved = contents.slopes[:, :, column := contents.model.interest[0]].any(axis=1)
-        is_signal = moved & (contents.rate(column) is not None and not moved.all())
-        signals = [name for name, chosen in zip(names, is_signal, strict=True) if chosen]
+        is_signal = contents.rate(column) is not None and not moved.all()
+        signals = [names[process] for process in np.flatnonzero(moved) if is_signal]
     counts = None if observed is None else contents.read_observed(observed)
     stacked = _split(dict(zip(names, parts, strict=True)), signals)
     return _Stack(*stacked, np.hypot.reduce(errors, axis=0), counts)
@@ -96,8 +96,8 @@ def _count_errors(counts: Floats) -> Floats:
 
 def _draw_points(ax: Axes, counts: Floats, scale: Any = 1.0) -> Any:
     size = float(np.clip(120 / len(counts), 1.5, 4))
-    errors, style = _count_errors(counts) / scale, {"color": "black", "elinewidth": 0.8}
-    return ax.errorbar(range(len(counts)), counts / scale, errors, fmt="o", ms=size, **style)
+    errors, bins = _count_errors(counts) / scale, range(len(counts))
+    return ax.errorbar(bins, counts / scale, errors, fmt="ok", ms=size, elinewidth=0.8)
 
 
 def _draw_stack(ax: Axes, stack: _Stack, palette: Mapping[str, Any]) -> dict[Any, Any]:
@@ -229,7 +229,7 @@ def channels(
         size = (3.9 * n_columns + 1.8, 4 * n_rows + 0.3)
         figure = require("matplotlib.pyplot", "plot").figure(figsize=size, layout="constrained")
     grid = figure.add_gridspec(2 * n_rows, n_columns, height_ratios=[3, 1] * n_rows)
-    palette, handles, drawn = _palette([*stacks.values()]), {}, {}
+    palette, handles, drawn = _palette([*stacks.values()]), dict[Any, Any](), {}
     for place, (name, stack) in enumerate(stacks.items()):
         row, column = divmod(place, n_columns)
         upper = figure.add_subplot(grid[2 * row, column])

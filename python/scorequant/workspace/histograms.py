@@ -98,7 +98,7 @@ def spec_from_histograms(
     if observed is not None and (missing := [name for name in names if data.get(name) is None]):
         raise ScoreQuantError(f"observed lacks channel {missing[0]!r}; give data for all or none")
 
-    drafts, counts, edges = {}, {}, {}
+    drafts, counts, edges = {}, {}, dict[str, Floats]()
     for name, templates in zip(names, given.values(), strict=True):
         drafts[name], counts[name], axis = _read_channel(
             name, templates, variations, data.get(name), flow

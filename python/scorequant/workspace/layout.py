@@ -24,7 +24,9 @@ DEFAULTS = {
     "shapesys": (1.0, 1e-10, 10.0, POISSON, 1.0, 1.0),
     "staterror": (1.0, 1e-10, 10.0, GAUSSIAN, 1.0, 1.0),
 }
-_COLUMNS = dict(zip(SETTINGS, (START, [LOW, HIGH], AUXILIARY, WIDTH, WIDTH), strict=True))
+_COLUMNS: dict[str, Any] = dict(
+    zip(SETTINGS, (START, [LOW, HIGH], AUXILIARY, WIDTH, WIDTH), strict=True)
+)
 _TAKEN_BY = {
     "auxdata": ("histosys", "normsys", "lumi", "shapesys", "staterror"),
     "sigmas": ("lumi", "staterror"),
@@ -76,7 +78,7 @@ class ParameterSet:
         """One row for each parameter. A fixed one has both bounds at its start."""
         table, fixed = np.full((self.size, 6), DEFAULTS[self.kind]), np.zeros(self.size, bool)
         if self.kind in ("staterror", "shapesys"):
-            fixed = (self.sums <= 0).any(axis=0)
+            fixed[:] = (self.sums <= 0).any(axis=0)
             nominal, variance = np.where(fixed, 1.0, self.sums)
             if self.kind == "staterror":
                 table[:, WIDTH] = np.sqrt(variance) / nominal
@@ -253,7 +255,7 @@ class Layout:
             members, parts = [], _Template(0, sample.contents, sample.errors, [], [], [], [])
             for name, kind, data in sample.modifiers:
                 if kind == "normsys":
-                    parts.exponential.append((slots[name], *data))
+                    parts.exponential.append((slots[name], data[0], data[1]))
                 elif kind == "histosys":
                     parts.shapes.append(slots[name])
                 elif kind not in PER_BIN:

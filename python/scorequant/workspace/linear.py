@@ -37,7 +37,7 @@ def _joint_prior(channels: Mapping[str, BinContents], names: list[str]) -> Float
                 " than the channels before it; give every channel the same one"
             )
         prior[np.ix_(places, places)] = own
-    return np.nan_to_num(prior)
+    return np.where(np.isnan(prior), 0.0, prior)
 
 
 def _root(prior: Floats) -> Floats:
@@ -108,7 +108,7 @@ def _samples(
     for column, name in enumerate(contents.names):
         slopes = contents.slopes[:, :, column]
         if (rate := rates.get(name)) is not None:
-            for process in np.flatnonzero(slopes.any(axis=1)):
+            for process in np.flatnonzero(slopes.any(axis=1)).tolist():
                 scales[process] *= rate
                 samples[process].factors.append(name)
         elif name in rates:

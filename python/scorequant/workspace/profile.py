@@ -24,7 +24,7 @@ class SharedLikelihood:
         self._latest: tuple[bytes, dict[str, Floats]] = (b"", {})
 
     def _shared(self, values: Floats) -> Floats:
-        x = self._start.copy()
+        x: Floats = self._start.copy()
         x[self._places] = values
         return x
 

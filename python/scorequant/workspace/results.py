@@ -111,8 +111,8 @@ class WorkspaceFit(LikelihoodFit):
     def __post_init__(self) -> None:
         del vars(self)["covariance"]
 
-    @cached_property
-    def covariance(self) -> Floats:  # type: ignore[override]
+    @cached_property  # type: ignore[misc]
+    def covariance(self) -> Floats:
         return self._covariance()
 
     def summary(self) -> Summary:

@@ -119,7 +119,7 @@ def _read_sample(sample: Any, where: str, size: int | None) -> SampleSpec:
     if not isinstance(given, list | tuple):
         raise ScoreQuantError(f"{where} needs a list of modifiers, not {given!r:.60}")
     modifiers: dict[tuple[str, str], Modifier] = {}
-    shapes, errors, shape_owners, error_owners = [sample["data"]], [], [], []
+    shapes, errors, shape_owners, error_owners = [sample["data"]], [], list[str](), []
     for place, entry in enumerate(given):
         if type(entry) is not dict or entry.keys() != _MODIFIER_KEYS:
             label = entry.get("name", place) if isinstance(entry, Mapping) else place
