@@ -112,8 +112,9 @@ def test_a_process_that_interferes_destructively_lowers_the_score():
     x, process = rng.normal(size=30_000), rng.integers(2, size=30_000)
     weights = np.where(process, 1, 0.01 * np.sign(x))
     sample = sq.scores.from_variations(x, weights, process=process, signal=0)
-    far = np.abs(x) > 0.5
-    assert np.abs(sample.scores[far, 0] / (0.01 * np.sign(x[far])) - 1).mean() < 0.05
+    labels = sq.fit_quantizer(sample, n_bins=2).predict(x)
+    # The ideal cut is at 0, where the interference changes its sign.
+    assert (labels == (x > 0))[np.abs(x) > 0.05].all()
 
 
 def test_many_processes_are_pooled_and_keep_their_rates():
