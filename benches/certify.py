@@ -13,10 +13,10 @@ from harness import header, row
 PROFILED = sq.ProfiledDOptimality(0)
 SEEDS = range(100, 110)
 SEARCHES = [
-    ("D", None, 2, 3, (48, 128, 256)),
-    ("D", None, 3, 4, (48, 64)),
-    ("D_s", PROFILED, 2, 3, (64, 256, 512)),
-    ("D_s", PROFILED, 3, 4, (64, 256)),
+    ("D", None, 2, 3, (128, 256)),
+    ("D", None, 3, 4, (64,)),
+    ("D_s", PROFILED, 2, 3, (512,)),
+    ("D_s", PROFILED, 3, 4, (256,)),
     ("D_s, two of interest", sq.ProfiledDOptimality((0, 1)), 3, 4, (64,)),
 ]
 
@@ -38,7 +38,7 @@ def timed(call, *args, repeats=1, **options):
 
 def beside_the_peer(cap):
     header("rows (D, d = 2, K = 3)", "ours", "peer", "ratio", "same optimum")
-    for seed, n_rows in zip(SEEDS, (24, 32, 48, 48), strict=False):
+    for seed, n_rows in zip(SEEDS, (24, 32, 48), strict=False):
         scores = integers(seed, n_rows, 2)
         ours, best = timed(sq.certify_partition, scores, n_bins=3, repeats=5)
         theirs, labels = harness.run_peer(PEER, "result.labels", cap, scores=scores.astype(float))
@@ -66,7 +66,7 @@ def searches(time_limit):
 def geometries():
     header("criterion", "rows (d = 4, K = 8)", "weights", "certificate", "fit", "fits", "stable")
     rng = np.random.default_rng(0)
-    for n_rows, weighted in [(10**5, False), (10**5, True), (10**6, False)]:
+    for n_rows, weighted in [(10**6, True)]:
         scores = rng.normal(size=(n_rows, 4)) @ rng.normal(size=(4, 4))
         options = {"weights": rng.uniform(0.5, 2, n_rows) if weighted else None, "repeats": 3}
         for name, criterion in [("D", None), ("D_s", PROFILED)]:

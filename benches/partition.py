@@ -9,14 +9,10 @@ from harness import duration, header, row, run_peer, timed
 from tables import real_tables, synthetic
 
 SHAPES = [
-    ("Gaussian", 1_000, 2, 6),
-    ("Gaussian", 5_000, 3, 8),
     ("Gaussian", 3_000, 6, 16),
     ("Gaussian", 30_000, 4, 10),
-    ("Gaussian", 150_000, 3, 6),
     ("heavy-tailed", 10_000, 3, 12),
     ("discrete", 50_000, 4, 8),
-    ("sorted", 15_000, 2, 5),
 ]
 
 
@@ -34,32 +30,43 @@ def peer_partition(table, profiled, cap):
 
 
 def compare(table, profiled, cap):
+    """The ratio of the times, and the cells of a row: our time, that ratio and both retentions."""
     criterion = sq.ProfiledDOptimality(table.interest) if profiled else None
     options = {"weights": table.weights, "criterion": criterion}
     ours, fit = timed(lambda: sq.optimize_partition(table.scores, n_bins=table.n_bins, **options))
     theirs, labels = peer_partition(table, profiled, cap)
-    more, retention = "> ", "no answer"
+    more, retention = ">", "none"
     if labels is not None:
         more = ""
-        retention = f"{sq.information_report(table.scores, labels, **options).retention:.5f}"
-    row(
-        table.name,
-        table.n_bins,
-        "D_s" if profiled else "D",
-        duration(ours),
-        more + duration(theirs),
-        f"{more}{theirs / ours:,.0f}",
-        f"{fit.retention:.5f}",
-        retention,
-        "" if fit.gap is None else f"{fit.gap:.0e}",
-    )
-    return theirs / ours
+        retention = f"{sq.information_report(table.scores, labels, **options).retention:.4f}"
+    ratio = theirs / ours
+    return ratio, (duration(ours), f"{more}{ratio:,.0f}", f"{fit.retention:.4f}/{retention}")
 
 
 def spec_example():
     mixing = np.array([[1.0, 0.6, -0.3], [0.0, 1.1, 0.4], [0.0, 0.0, 0.9]])
     scores = np.random.default_rng(13).normal(size=(400, 3)) @ mixing
     return synthetic("Gaussian", 400, 3, 4, 0)._replace(scores=scores)
+
+
+def drawn_tables(count, seed):
+    """Tables of random kinds and shapes."""
+    rng = np.random.default_rng(seed)
+    for index in range(count):
+        kind = ("Gaussian", "heavy-tailed", "Gaussian", "discrete", "sorted")[index % 5]
+        n_rows, width = round(500 * 60 ** rng.random()), int(rng.integers(2, 7))
+        yield synthetic(kind, n_rows, width, width + int(rng.integers(1, 9)), seed + index)
+
+
+def quality(count, seed, cap):
+    """Our lead over the peer in the retention of D partitions."""
+    leads = []
+    for table in drawn_tables(count, seed):
+        _, labels = peer_partition(table, False, cap)
+        if labels is not None:
+            ours = sq.optimize_partition(table.scores, n_bins=table.n_bins).retention
+            leads.append(ours / sq.information_report(table.scores, labels).retention - 1)
+    print(f"\nLead on {len(leads)} tables: least {min(leads):.3%}, mean {np.mean(leads):.3%}.")
 
 
 def main():
@@ -69,10 +76,15 @@ def main():
     arguments = parser.parse_args()
     tables = [*real_tables(), spec_example()]
     tables += [synthetic(*shape, arguments.seed) for shape in SHAPES]
-    header("table", "K", "criterion", "ours", "peer", "ratio", "retention", "peer's", "gap (nat)")
-    ratios = [compare(table, ds, arguments.cap) for table in tables for ds in (False, True)]
+    header("table", "K", "D", "ratio", "retention", "D_s", "ratio", "retention")
+    ratios = []
+    for table in tables:
+        plain, profiled = (compare(table, profiled, arguments.cap) for profiled in (False, True))
+        row(table.name, table.n_bins, *plain[1], *profiled[1])
+        ratios += [plain[0], profiled[0]]
     mean = np.exp(np.nanmean(np.log(ratios)))
     print(f"\nGeometric mean: {mean:,.0f} times. Least: {np.nanmin(ratios):,.0f} times.")
+    quality(30, arguments.seed, arguments.cap)
 
 
 if __name__ == "__main__":

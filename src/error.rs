@@ -7,6 +7,8 @@ pub enum Error {
     Refused(String),
     #[error("interrupted")]
     Interrupted,
+    #[error("out of memory; use fewer rows, columns or bins, or fit a rule on a Dask table")]
+    OutOfMemory,
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -6,6 +6,7 @@ pub mod features;
 pub mod fit;
 pub mod kernels;
 pub mod linalg;
+pub mod memory;
 pub mod objective;
 pub mod partition;
 pub mod report;

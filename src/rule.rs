@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Forms, Label, Single, transform, vectorized};
-use crate::linalg::{Affine, Matrix, argmax, squared_distance, unit_scale};
+use crate::linalg::{Affine, Matrix, argmax, unit_scale};
 use crate::require;
 use crate::runtime::{CHUNK, Runtime, pieces};
 use crate::table::{Array, Basis, Table};
@@ -24,17 +24,8 @@ impl Rule {
         let (units, means) = (&basis.layout.units, table.unwhitened(basis, points));
         let projection = metric.times(&table.whitening.matrix);
         // Affine forms cancel far from their origin, so put it where cells are most crowded.
-        let centres = means.times_transposed(&projection);
-        let crowding = |cell: usize| {
-            let others = centres
-                .rows()
-                .enumerate()
-                .filter(|&(other, _)| other != cell);
-            -others
-                .map(|(_, centre)| squared_distance(centre, &centres[cell]))
-                .fold(f64::MAX, f64::min)
-        };
-        let anchor = &means[argmax((0..means.height()).map(crowding))];
+        let spacings = means.times_transposed(&projection).spacings();
+        let anchor = &means[argmax(spacings.iter().map(|spacing| -spacing))];
         let scaled: Vec<f64> = anchor
             .iter()
             .zip(&units.centre)

@@ -1,13 +1,12 @@
-//! Threads, the stop flag and progress.
+//! Parallel loops, the stop flag and progress.
 
-use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::error::{Error, Result};
+use crate::memory;
 
 /// Rows per parallel task. It is fixed, and results are combined in order, so that no sum depends
 /// on the number of threads.
@@ -15,10 +14,21 @@ pub const CHUNK: usize = 8192;
 const WAVE: usize = 128;
 
 /// What a running job shares with the thread that waits for it.
-#[derive(Default)]
 pub struct Runtime {
     stopped: AtomicBool,
     fraction: AtomicU64,
+    /// The process's shortages of memory before this job.
+    shortages: usize,
+}
+
+impl Default for Runtime {
+    fn default() -> Self {
+        Self {
+            stopped: AtomicBool::new(false),
+            fraction: AtomicU64::new(0),
+            shortages: memory::shortages(),
+        }
+    }
 }
 
 impl Runtime {
@@ -29,6 +39,9 @@ impl Runtime {
     pub fn check(&self) -> Result<()> {
         if self.stopped.load(Relaxed) {
             return Err(Error::Interrupted);
+        }
+        if memory::shortages() != self.shortages {
+            return Err(Error::OutOfMemory);
         }
         Ok(())
     }
@@ -54,8 +67,8 @@ impl Runtime {
             .into_par_iter()
             .map(|item| self.check().ok().map(|()| task(item)))
             .collect_into_vec(&mut results);
-        let results: Option<Vec<T>> = results.into_iter().collect();
-        results.ok_or(Error::Interrupted)
+        self.check()?;
+        Ok(results.into_iter().flatten().collect())
     }
 
     /// Runs `task` on `0..rows` in pieces of `CHUNK`.
@@ -94,43 +107,4 @@ pub fn pieces(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<us
     range
         .step_by(size)
         .map(move |start| start..end.min(start + size))
-}
-
-struct OwnedPool {
-    process: u32,
-    pool: Option<ThreadPool>,
-}
-
-impl Drop for OwnedPool {
-    fn drop(&mut self) {
-        // A forked child has the pool's locks but not its threads, so it must not touch them.
-        if self.process != std::process::id() {
-            std::mem::forget(self.pool.take());
-        }
-    }
-}
-
-thread_local! {
-    static IDLE_POOL: Cell<Option<OwnedPool>> = const { Cell::new(None) };
-}
-
-/// Lends the calling thread's own pool, so that concurrent callers never queue behind each other.
-pub fn with_pool<T>(threads: usize, job: impl FnOnce(&ThreadPool) -> T) -> Result<T> {
-    let process = std::process::id();
-    let idle = IDLE_POOL
-        .take()
-        .filter(|owned| owned.process == process)
-        .and_then(|mut owned| owned.pool.take())
-        .filter(|pool| pool.current_num_threads() == threads);
-    let pool = idle
-        .map_or_else(|| ThreadPoolBuilder::new().num_threads(threads).build(), Ok)
-        .map_err(|cause| {
-            Error::Refused(format!(
-                "could not start {threads} threads ({cause}); lower n_threads"
-            ))
-        })?;
-    let result = job(&pool);
-    let pool = Some(pool);
-    IDLE_POOL.set(Some(OwnedPool { process, pool }));
-    Ok(result)
 }

@@ -146,21 +146,34 @@ impl BinSums {
         runtime.fold_chunks(rows.len(), empty(), part, Self::merged)
     }
 
-    /// Adds a whitened row, or takes it out if its weight is negative.
+    /// Adds a whitened row.
     #[inline(always)]
     pub fn add<'a>(&mut self, point: impl IntoIterator<Item = &'a f64>, weight: f64, bin: usize) {
         let (totals, moments) = self.0[bin].split_at_mut(MOMENTS);
-        totals[COUNT] += 1f64.copysign(weight);
+        totals[COUNT] += 1.0;
         totals[MASS] += weight;
         for (sum, value) in moments.iter_mut().zip(point) {
             *sum += weight * value;
         }
     }
 
-    #[inline]
-    pub fn relocate(&mut self, point: &[f64], weight: f64, from: usize, to: usize) {
-        self.add(point, weight, to);
-        self.add(point, -weight, from);
+    /// Moves a whitened row from one bin to another.
+    #[inline(always)]
+    pub fn relocate(
+        &mut self,
+        point: impl IntoIterator<Item = f64>,
+        weight: f64,
+        from: usize,
+        to: usize,
+    ) {
+        let [from, to] = self.0.two_rows(from, to);
+        let ((from, from_moments), (to, to_moments)) =
+            (from.split_at_mut(MOMENTS), to.split_at_mut(MOMENTS));
+        (from[COUNT], to[COUNT]) = (from[COUNT] - 1.0, to[COUNT] + 1.0);
+        (from[MASS], to[MASS]) = (from[MASS] - weight, to[MASS] + weight);
+        for ((from, to), value) in from_moments.iter_mut().zip(to_moments).zip(point) {
+            (*from, *to) = (*from - weight * value, *to + weight * value);
+        }
     }
 
     /// Assigns and adds up in one pass. `assign` labels some rows, given their points.
@@ -274,5 +287,46 @@ impl BinSums {
     /// `Σ w²`.
     pub fn variance(&self, bin: usize) -> f64 {
         self.0[bin][VARIANCE]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array2, s};
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        /// Small whole numbers add exactly, so the order cannot matter.
+        #[test]
+        fn any_chunks_merge_to_the_sums_of_the_rows(
+            rows in prop::collection::vec((-9..9i32, -9..9i32, -2..5i32, 0..4u16, any::<bool>()), 1..200),
+            ends in prop::collection::vec(0.0..1.0f64, 0..6),
+        ) {
+            let scores = Array2::from_shape_fn((rows.len(), 2), |(row, axis)| f64::from([rows[row].0, rows[row].1][axis]));
+            let weights: Vec<f64> = rows.iter().map(|row| row.2.into()).collect();
+            let (labels, marks): (Vec<Label>, Vec<bool>) = rows.iter().map(|row| (row.3, row.4)).unzip();
+            let units = Units { scales: vec![1.0; 2], centre: vec![0.0; 2], weight_scale: 1.0 };
+            let sums_of = |chunk: Range<usize>| {
+                let scores = Array::Double(scores.slice(s![chunk.clone(), ..]));
+                let sample = Sample { background: Some(&marks[chunk.clone()]), ..Sample::plain(scores, Some(&weights[chunk.clone()])) };
+                BinSums::of(&sample, &units, &labels[chunk], 4, &Runtime::default()).unwrap()
+            };
+            let mut ends: Vec<usize> = ends.iter().chain(&[0.0, 1.0]).map(|end| (end * rows.len() as f64) as usize).collect();
+            ends.sort_unstable();
+            let chunks = ends.windows(2).rev().map(|ends| sums_of(ends[0]..ends[1]));
+            let merged = chunks.fold(BinSums::empty(4, 2), |total, chunk| total.merged(&chunk));
+            prop_assert_eq!(&merged.0, &sums_of(0..rows.len()).0);
+            for bin in 0..4 {
+                let members = rows.iter().filter(|row| usize::from(row.3) == bin);
+                let terms = members.map(|&(x, y, w, _, marked)| [1, w, w * w, w * i32::from(marked), w * x, w * y]);
+                let expected = terms.fold([0.0; 6], |sum, terms| std::array::from_fn(|term| sum[term] + f64::from(terms[term])));
+                let found = [COUNT, MASS, VARIANCE, BACKGROUND, MOMENTS, MOMENTS + 1].map(|term| merged.0[bin][term]);
+                prop_assert_eq!(found, expected);
+            }
+        }
     }
 }

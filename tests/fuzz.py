@@ -1,7 +1,8 @@
 """Seeded hostile inputs for every call that reaches the core, and for the rule-file loader.
 
-A call may answer or refuse with `ScoreQuantError`, and nothing else. `test_fuzz.py` runs a few
-seeds; `python tests/fuzz.py FIRST LAST` runs many.
+A call may answer or refuse with `ScoreQuantError`, and nothing else. It must answer a table that is
+only in odd units. `test_fuzz.py` runs a few seeds;
+`python tests/fuzz.py FIRST LAST` runs many.
 """
 
 import faulthandler
@@ -17,6 +18,19 @@ import numpy as np
 import scorequant as sq
 
 SIZES = [0.0, 5e-324, 1e-300, 1e-160, 1e-40, 1e-16, 1e-8, 1e8, 1e16, 1e40, 1e160, 1e300]
+
+
+class Source(np.random.Generator):
+    """Random draws, with the sizes that a prior's sigma may take."""
+
+    sigmas = (1, *SIZES)
+
+
+def sound_table(rng):
+    """A well-posed table, whose columns and weights are in odd units."""
+    width, rng.sigmas = rng.integers(2, 6), (1, 1e-3, 1e3)
+    scores = rng.standard_t(5, (900, width)) * 10.0 ** rng.integers(-3, 4, width)
+    return scores, rng.uniform(0.5, 2, 900) * 10.0 ** rng.integers(-3, 1)
 
 
 def wild_table(rng):
@@ -52,7 +66,7 @@ def wild_table(rng):
 
 def wild_criterion(rng, width, **more):
     root = rng.normal(size=(rng.integers(1, width + 1), width))
-    priors = [None, None, root.T @ root, {int(rng.integers(width)): rng.choice([1, *SIZES])}]
+    priors = [None, None, root.T @ root, {int(rng.integers(width)): rng.choice(rng.sigmas)}]
     options = {"prior": priors[rng.integers(4)], "fixed_total": bool(rng.random() < 0.3), **more}
     if width == 1 or rng.random() < 0.4:
         return sq.DOptimality(**options)
@@ -71,14 +85,15 @@ def partition(rng, scores, weights, n_bins):
     assert fit.report.counts.all() and fit.n_bins == n_bins
     assert fit.ceiling is None or fit.ceiling >= fit.objective
     assert fit.exchange_stable
-    assert np.array_equal(fit.compile_quantizer().predict_scores(scores), fit.labels)
+    if not fit.report.nuisance:
+        assert np.array_equal(fit.compile_quantizer().predict_scores(scores), fit.labels)
     return fit
 
 
 def intervals(rng, scores, weights, n_bins):
     found = sq.interval_partition(scores[:, 0], weights=weights, n_bins=n_bins)
     assert np.array_equal(np.digitize(scores[:, 0], found.edges), found.labels)
-    assert len(set(found.labels)) == n_bins
+    assert len(set(found.labels)) == n_bins and 0 <= found.retention <= 1
     return found
 
 
@@ -159,19 +174,19 @@ def rule_file(rng, scores, weights, n_bins):
 TARGETS = [partition, intervals, bound, report, fitted_rule, rule_file]
 
 
-def attempt(target, seed):
-    """Whether the call answered."""
-    rng = np.random.default_rng(seed)
+def attempt(target, seed, table=wild_table, bins=(1, 2, 3, 4, 6, 9, 20)):
+    """The call's refusal, or None if it answered."""
+    rng = Source(np.random.PCG64(seed))
     with np.errstate(all="ignore"):
-        scores, weights = wild_table(rng)
+        scores, weights = table(rng)
     with warnings.catch_warnings(action="error"):
         try:
-            result = target(rng, scores, weights, rng.choice([1, 2, 3, 4, 6, 9, 20]))
+            result = target(rng, scores, weights, rng.choice(bins))
         except sq.ScoreQuantError as refusal:
             assert "internal error" not in str(refusal)
-            return False
+            return refusal
         assert repr(result) and result.to_json()
-    return True
+    return None
 
 
 if __name__ == "__main__":

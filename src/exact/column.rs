@@ -18,7 +18,7 @@ enum Storage {
     Integers(Vec<BigInt>),
 }
 
-pub struct Column {
+pub struct IntegerColumn {
     storage: Storage,
     /// The integers are the user's numbers times this.
     pub(super) scale: Exact,
@@ -44,7 +44,7 @@ fn decompose(value: f64) -> (i64, i64) {
     )
 }
 
-impl Column {
+impl IntegerColumn {
     pub fn from_floats(mut values: Vec<f64>) -> Result<Self> {
         require!(
             values.iter().all(|value| value.is_finite()),
@@ -185,7 +185,7 @@ impl Accumulator {
     }
 
     #[inline]
-    pub fn add(&mut self, column: &Column, row: usize) {
+    pub fn add(&mut self, column: &IntegerColumn, row: usize) {
         match column.shifted_mantissa(row) {
             Some((mantissa, shift)) => self.add_shifted(mantissa.into(), shift),
             None => self.rest += column.integer(row),
@@ -193,7 +193,7 @@ impl Accumulator {
     }
 
     #[inline]
-    pub fn add_product(&mut self, left: &Column, right: &Column, row: usize) {
+    pub fn add_product(&mut self, left: &IntegerColumn, right: &IntegerColumn, row: usize) {
         match (left.shifted_mantissa(row), right.shifted_mantissa(row)) {
             (Some((a, a_shift)), Some((b, b_shift))) => {
                 self.add_shifted(i128::from(a) * i128::from(b), a_shift + b_shift);
@@ -203,7 +203,7 @@ impl Accumulator {
     }
 
     #[inline]
-    pub fn add_triple_product(&mut self, columns: [&Column; 3], row: usize) {
+    pub fn add_triple_product(&mut self, columns: [&IntegerColumn; 3], row: usize) {
         let [a, b, c] = columns;
         match [
             a.shifted_mantissa(row),
@@ -234,7 +234,7 @@ mod tests {
     #[test]
     fn integers_are_the_floats_times_the_scale() {
         for values in [&AWKWARD[..], &[4.0, -1024.0, 0.0], &[0.0], &[5e-324]] {
-            let column = Column::from_floats(values.to_vec()).unwrap();
+            let column = IntegerColumn::from_floats(values.to_vec()).unwrap();
             for (row, value) in values.iter().enumerate() {
                 let scaled = &Exact::from_float(*value) * &column.scale;
                 assert_eq!(Exact::integer(column.integer(row)), scaled);
@@ -245,8 +245,9 @@ mod tests {
 
     #[test]
     fn accumulated_products_equal_big_integer_products() {
-        let left = Column::from_floats(AWKWARD.to_vec()).unwrap();
-        let right = Column::from_floats(AWKWARD.iter().rev().map(|x| x / 3.0).collect()).unwrap();
+        let left = IntegerColumn::from_floats(AWKWARD.to_vec()).unwrap();
+        let right =
+            IntegerColumn::from_floats(AWKWARD.iter().rev().map(|x| x / 3.0).collect()).unwrap();
         let (mut sum, mut expected) = (Accumulator::default(), BigInt::zero());
         for row in (0..AWKWARD.len()).cycle().take(1000) {
             sum.add_product(&left, &right, row);

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::column::Accumulator;
 use super::number::{Exact, Wide};
-use super::table::{Cell, Table};
+use super::table::{Cell, ExactTable};
 use crate::error::Result;
 use crate::runtime::Runtime;
 
@@ -30,14 +30,14 @@ impl Symmetric {
         Self { lower, denominator }
     }
 
-    pub fn prior(table: &Table) -> Self {
+    pub fn prior(table: &ExactTable) -> Self {
         Self::from_fn(table.dim(), BigInt::one(), |i, j| {
             table.prior[i * table.dim() + j].clone()
         })
     }
 
     /// The information that these cells keep. Cells without weight count for nothing.
-    pub fn binned(table: &Table, cells: &[Cell], runtime: &Runtime) -> Result<Self> {
+    pub fn binned(table: &ExactTable, cells: &[Cell], runtime: &Runtime) -> Result<Self> {
         let mut matrix = Self::prior(table);
         for cell in cells.iter().filter(|cell| !cell.is_empty()) {
             runtime.check()?;
@@ -50,7 +50,7 @@ impl Symmetric {
     }
 
     /// `P + Σ w s sᵀ`. `total` holds the sums over all rows.
-    pub fn unbinned(table: &Table, total: &Cell, runtime: &Runtime) -> Result<Self> {
+    pub fn unbinned(table: &ExactTable, total: &Cell, runtime: &Runtime) -> Result<Self> {
         let pairs: Vec<_> = (0..table.dim())
             .flat_map(|i| (0..=i).map(move |j| (i, j)))
             .collect();
@@ -107,18 +107,18 @@ impl Symmetric {
     }
 
     /// The pivots alone, which give the rank and the criterion's value.
-    pub fn pivots(self, runtime: &Runtime) -> Result<Factor> {
+    pub fn pivots(self, runtime: &Runtime) -> Result<ExactFactor> {
         self.eliminate(false, runtime)
     }
 
     /// The pivots with the row operations, which also give inverses and a whitening.
-    pub fn factor(self, runtime: &Runtime) -> Result<Factor> {
+    pub fn factor(self, runtime: &Runtime) -> Result<ExactFactor> {
         self.eliminate(true, runtime)
     }
 
     /// In a positive semidefinite matrix a zero pivot has a zero row, and is passed over. That
     /// leaves the same Schur complement as any generalised inverse, and needs no tolerance.
-    fn eliminate(self, record_rows: bool, runtime: &Runtime) -> Result<Factor> {
+    fn eliminate(self, record_rows: bool, runtime: &Runtime) -> Result<ExactFactor> {
         let Self {
             mut lower,
             denominator,
@@ -133,7 +133,7 @@ impl Symmetric {
             },
         )
         .lower;
-        let mut factor = Factor {
+        let mut factor = ExactFactor {
             dim,
             steps: Vec::new(),
             dependent: Vec::new(),
@@ -193,7 +193,7 @@ struct Step {
     row: Vec<BigInt>,
 }
 
-pub struct Factor {
+pub struct ExactFactor {
     dim: usize,
     steps: Vec<Step>,
     /// The columns that earlier columns explain completely.
@@ -202,7 +202,7 @@ pub struct Factor {
     pub semidefinite: bool,
 }
 
-impl Factor {
+impl ExactFactor {
     pub fn rank(&self) -> usize {
         self.steps.len()
     }
@@ -292,7 +292,7 @@ impl Whitening<'_> {
     }
 
     /// The linear part of the map, for columns measured as fractions of their range.
-    pub fn matrix(&self, table: &Table) -> Vec<Vec<f64>> {
+    pub fn matrix(&self, table: &ExactTable) -> Vec<Vec<f64>> {
         let row = |(step, norm): (&Step, &Wide)| {
             let entries = step.row.iter().zip(&table.scores);
             entries

@@ -1,7 +1,7 @@
 //! Proofs in rational arithmetic.
 //!
-//! Floats appear only as filters with proved error bounds, and as guesses. Nothing is shared with
-//! the float solver, so that each is an independent check of the other.
+//! Floats appear only as filters with proved error bounds, and as the caller's guesses. No
+//! arithmetic is shared with the float solver, so that each is an independent check of the other.
 
 mod column;
 mod geometry;
@@ -11,8 +11,8 @@ mod refusals;
 mod search;
 mod table;
 
-pub use column::Column;
-pub use geometry::{Geometry, certify_geometry};
+pub use column::IntegerColumn;
+pub use geometry::{Stability, certify_geometry};
 pub use number::Exact;
-pub use search::{Optimum, certify_partition};
-pub use table::Table;
+pub use search::{Guess, Optimum, Points, Request, certify_partition};
+pub use table::ExactTable;

@@ -3,9 +3,9 @@
 use num_bigint::BigInt;
 use num_traits::{One, Zero};
 
-use super::information::{Factor, Symmetric};
+use super::information::{ExactFactor, Symmetric};
 use super::number::Wide;
-use super::table::{Cell, Table};
+use super::table::{Cell, ExactTable};
 use crate::error::{Error, Result};
 use crate::runtime::Runtime;
 
@@ -13,7 +13,7 @@ use crate::runtime::Runtime;
 const CENTRING_RESIDUE: f64 = 1e-13;
 
 /// Refuses a table whose unbinned information leaves a parameter of interest undetermined.
-pub fn require_identifiable(table: &Table, unbinned: &Factor) -> Result<()> {
+pub fn require_identifiable(table: &ExactTable, unbinned: &ExactFactor) -> Result<()> {
     if !unbinned.semidefinite {
         return Err(Error::Refused(
             "prior is not positive semidefinite when its entries are read exactly, and the data do \
@@ -42,7 +42,7 @@ pub fn require_identifiable(table: &Table, unbinned: &Factor) -> Result<()> {
 
 /// Refuses too few cells for the determinant to be anything but zero, or rounding residue.
 pub fn require_enough_cells(
-    table: &Table,
+    table: &ExactTable,
     total: &Cell,
     n_cells: usize,
     argument: &str,
@@ -74,7 +74,7 @@ pub fn require_enough_cells(
 }
 
 /// The total slope, with zero for each column of floats that is centred up to rounding.
-fn without_residue(table: &Table, total: &Cell) -> Cell {
+fn without_residue(table: &ExactTable, total: &Cell) -> Cell {
     let weight_range = Wide::of(&table.weight_unit).shifted(table.weights.bits);
     let slope = table
         .scores

@@ -6,7 +6,7 @@ use num_rational::BigRational;
 use num_traits::{One, Zero};
 use rayon::prelude::*;
 
-use super::column::{Accumulator, Column};
+use super::column::{Accumulator, IntegerColumn};
 use super::number::Exact;
 use crate::error::Result;
 use crate::require;
@@ -16,9 +16,9 @@ use crate::runtime::Runtime;
 const SUM_CHUNK: usize = 1 << 15;
 
 /// A score table and its criterion. The nuisance columns come first; D has none.
-pub struct Table {
-    pub(super) scores: Vec<Column>,
-    pub(super) weights: Column,
+pub struct ExactTable {
+    pub(super) scores: Vec<IntegerColumn>,
+    pub(super) weights: IntegerColumn,
     /// A further factor on every weight, which makes the prior integral.
     pub(super) weight_unit: BigInt,
     /// Symmetric, row by row.
@@ -81,14 +81,14 @@ impl Cell {
 }
 
 /// The classes of identical rows, in order of first appearance.
-pub struct Groups {
+pub struct RowClasses {
     /// Row numbers, class by class, ascending within a class.
     rows: Vec<u32>,
     /// For the first row of each class, its range in `rows`; empty for every other row.
     spans: Vec<(u32, u32)>,
 }
 
-impl Groups {
+impl RowClasses {
     /// The whole class if `row` is its first row, and nothing otherwise.
     #[inline]
     pub fn led_by(&self, row: usize) -> &[u32] {
@@ -103,11 +103,11 @@ impl Groups {
     }
 }
 
-impl Table {
+impl ExactTable {
     /// The prior is in the user's units. Only its lower triangle is read.
     pub fn new(
-        scores: Vec<Column>,
-        weights: Column,
+        scores: Vec<IntegerColumn>,
+        weights: IntegerColumn,
         prior: &[BigRational],
         n_nuisance: usize,
         fixed_total: bool,
@@ -229,7 +229,7 @@ impl Table {
         &self,
         label_of: impl Fn(usize) -> usize + Sync,
         runtime: &Runtime,
-    ) -> Result<Groups> {
+    ) -> Result<RowClasses> {
         let hash = |row: usize| {
             self.scores
                 .iter()
@@ -265,7 +265,7 @@ impl Table {
                 start += class.len() as u32;
             }
         }
-        Ok(Groups { rows, spans })
+        Ok(RowClasses { rows, spans })
     }
 
     /// The integer weight that a weight of one has become.

@@ -1,11 +1,11 @@
 //! Linear algebra across the rows of a block.
 
-use super::{BLOCK, Column, vectorized};
+use super::{BLOCK, Column, widest};
 use crate::linalg::{Affine, Matrix};
 
 /// Maps every row of `input` into `output`.
 pub fn transform(map: &Affine, input: &[Column], output: &mut [Column]) {
-    vectorized(
+    widest(
         #[inline(always)]
         || {
             for (row, (result, &offset)) in output.iter_mut().zip(&map.offset).enumerate() {
@@ -26,7 +26,7 @@ pub fn transform(map: &Affine, input: &[Column], output: &mut [Column]) {
 
 /// Each row's squared distance from `point`, or from the origin if that is empty.
 pub fn squared_norms(columns: &[Column], point: &[f64]) -> Column {
-    vectorized(
+    widest(
         #[inline(always)]
         || {
             let mut sum = Column::default();
@@ -59,7 +59,7 @@ pub fn absorb(root: &mut Matrix, blocks: &mut [Column]) {
     }
 
     let width = root.width();
-    vectorized(
+    widest(
         #[inline(always)]
         || {
             for pivot in 0..width {

@@ -5,6 +5,7 @@
 mod assign;
 mod linear;
 mod predict;
+mod restless;
 mod screen;
 mod single;
 mod splines;
@@ -19,7 +20,8 @@ use pulp::{Arch, Simd, WithSimd};
 pub use assign::best_form;
 pub use linear::{absorb, residuals, squared_norms, transform};
 pub use predict::Forms;
-pub use screen::{Margins, Screener, Targets, below};
+pub use restless::RestlessForms;
+pub use screen::{Margins, Screener, Targets, places_below};
 pub use single::Single;
 pub use splines::{Bundle, Corner, interpolate, softmax_average, whole};
 
@@ -97,19 +99,36 @@ pub static LEVEL: LazyLock<(&str, Arch)> = LazyLock::new(|| {
     levels[named.unwrap_or(levels.len() - 1)]
 });
 
-/// Compiles plain loops once for each instruction set. Mark the closure `#[inline(always)]`.
+/// Compiles plain loops once for each instruction set up to AVX2. Mark the closure
+/// `#[inline(always)]`.
+///
+/// Given AVX-512, the compiler runs a loop over eight or more columns across the columns, by
+/// gathers and scatters, which is several times slower.
 #[inline(always)]
 pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
-    struct Work<F>(F);
-    impl<T, F: FnOnce() -> T> WithSimd for Work<F> {
-        type Output = T;
+    let level = match LEVEL.1 {
+        #[cfg(target_arch = "x86_64")]
+        Arch::V4(simd) => Arch::V3(*simd),
+        level => level,
+    };
+    level.dispatch(Plain(work))
+}
 
-        #[inline(always)]
-        fn with_simd<S: Simd>(self, _: S) -> T {
-            self.0()
-        }
+/// The same with AVX-512, for loops that sum over the columns and so keep their order.
+#[inline(always)]
+pub fn widest<T>(work: impl FnOnce() -> T) -> T {
+    LEVEL.1.dispatch(Plain(work))
+}
+
+struct Plain<F>(F);
+
+impl<T, F: FnOnce() -> T> WithSimd for Plain<F> {
+    type Output = T;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) -> T {
+        self.0()
     }
-    LEVEL.1.dispatch(Work(work))
 }
 
 /// Asks for `bytes` from `start` on, which need not be valid memory. Kernels read a block in a

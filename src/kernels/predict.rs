@@ -2,13 +2,13 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::single::{Leaders, Single, SingleForms, squared_lengths};
+use super::single::{Leaders, Panel, Single, squared_lengths};
 use super::{BLOCK, Column, LEVEL, Label, best_form};
 use crate::linalg::Affine;
 
 pub struct Forms<'a> {
     exact: &'a Affine,
-    single: SingleForms,
+    single: Panel,
     /// Rounding moves the gap between two forms by less than `per_length·|y| + fixed`.
     per_length: f32,
     fixed: f32,
@@ -17,9 +17,9 @@ pub struct Forms<'a> {
 impl<'a> Forms<'a> {
     pub fn new(exact: &'a Affine) -> Self {
         let Affine { matrix, offset } = exact;
-        let single = SingleForms::new(matrix, |cell| offset[cell]);
+        let single = Panel::new(matrix, |cell| [offset[cell], 0.0]);
         let rounding = (matrix.width() + 4) as f32 * f32::EPSILON;
-        let steepest = single.steepest;
+        let steepest = single.longest;
         let highest = offset
             .iter()
             .map(|offset| offset.abs())

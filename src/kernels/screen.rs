@@ -6,7 +6,7 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::single::{Leaders, Single, SingleForms, squared_lengths};
+use super::single::{Leaders, Panel, Single, squared_lengths};
 use super::{BLOCK, Column, DOMINANT, LEVEL, Label};
 use crate::linalg::{Matrix, dot};
 
@@ -18,9 +18,9 @@ const UNDECIDED: f32 = 3.0;
 /// The cells as the screen sees them.
 pub struct Targets<'a> {
     metric: &'a Matrix,
-    /// For each cell: its number, `1/W`, and its centre.
-    cells: Vec<f32>,
-    forms: Option<SingleForms>,
+    /// Each cell's centre, with `1/W` as its note.
+    cells: Panel,
+    forms: Option<Panel>,
     lightest: f64,
 }
 
@@ -28,15 +28,11 @@ impl<'a> Targets<'a> {
     /// `metric` is a root of the gradient, lower triangular from its last column, and `centres`
     /// are the cells' means under it. `typical` is a row's weight, and only steers the method.
     pub fn new(metric: &'a Matrix, centres: &Matrix, masses: &[f64], typical: f64) -> Self {
-        let mut cells = Vec::with_capacity(masses.len() * (centres.width() + 2));
-        for (cell, centre) in centres.rows().enumerate() {
-            cells.extend([cell as f32, masses[cell].recip().min(1e30) as f32]);
-            cells.extend(centre.iter().map(|&value| value as f32));
-        }
+        let cells = Panel::new(centres, |cell| [0.0, masses[cell].recip().min(1e30)]);
         let lightest = masses.iter().copied().fold(f64::INFINITY, f64::min);
         let offset = |cell: usize| -0.5 * dot(&centres[cell], &centres[cell]);
         let forms = (typical < LIGHT * lightest && masses.len() > 1)
-            .then(|| SingleForms::new(centres, offset));
+            .then(|| Panel::new(centres, |cell| [offset(cell), 0.0]));
         Self {
             metric,
             cells,
@@ -49,7 +45,7 @@ impl<'a> Targets<'a> {
 /// Each row's best other cell, or its own where that is unknown, and its margin
 /// `β d_b / (α d_a) − 1`. A row can gain only if `least` is negative, and surely passes the screen
 /// if `most` is. One that holds all but about `DOMINANT` of its cell's weight is left out.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Margins {
     pub least: Single,
     pub most: Single,
@@ -129,7 +125,7 @@ impl WithSimd for Screen<'_, '_> {
             result.round(&sum);
         }
         let lengths = squared_lengths(simd, projected);
-        let mut block = Block {
+        let mut block = Projected {
             projected,
             lengths,
             own: Single::default(),
@@ -151,20 +147,20 @@ impl WithSimd for Screen<'_, '_> {
 }
 
 /// Rows in coordinates where the metric is Euclidean.
-struct Block<'a> {
+struct Projected<'a> {
     projected: &'a mut [Single],
     lengths: Single,
     own: Single,
     weights: Single,
 }
 
-impl Block<'_> {
+impl Projected<'_> {
     /// Compares only the two nearest cells, with α and β at their worst. Counts undecided rows.
     #[inline(always)]
     fn screen_light<S: Simd>(
         &mut self,
         simd: S,
-        forms: &SingleForms,
+        forms: &Panel,
         lightest: f64,
         found: &mut Margins,
     ) -> f32 {
@@ -181,7 +177,7 @@ impl Block<'_> {
         ];
         // Rounding moves a squared distance by less than a few ε times (|y| + |c|)².
         let precision = (self.projected.len() + 6) as f32 * f32::EPSILON;
-        let floor = simd.splat_f32s(precision * forms.steepest * forms.steepest);
+        let floor = simd.splat_f32s(precision * forms.longest * forms.longest);
         let per_weight = simd.splat_f32s((-2.0 / lightest).max(-1e30) as f32);
         found.rivals = winner;
         let mut undecided = zero;
@@ -222,37 +218,42 @@ impl Block<'_> {
     }
 
     #[inline(always)]
-    fn screen_in_full<S: Simd>(&mut self, simd: S, cells: &[f32], found: &mut Margins) {
-        let (own, weights) = (self.own.vectors::<S>(), self.weights.vectors::<S>());
-        let [mut stay, mut home_growth, mut rival] = [Single::default(); 3];
-        let mut leave = Single([f32::INFINITY; BLOCK]);
-        let (stay, home_growth) = (stay.vectors::<S>(), home_growth.vectors::<S>());
-        let (leave, rival) = (leave.vectors::<S>(), rival.vectors::<S>());
+    fn screen_in_full<S: Simd>(&mut self, simd: S, cells: &Panel, found: &mut Margins) {
+        let [mut stay, mut home_growth, mut leave] = [Single::default(); 3];
         let (one, infinity) = (simd.splat_f32s(1.0), simd.splat_f32s(f32::INFINITY));
-        for cell in cells.chunks_exact(self.projected.len() + 2) {
-            let mut distances = Single::default();
-            for (column, &centre) in self.projected.iter_mut().zip(&cell[2..]) {
-                for (sum, &mut value) in distances
-                    .vectors::<S>()
-                    .iter_mut()
-                    .zip(column.vectors::<S>())
-                {
-                    let offset = simd.sub_f32s(simd.splat_f32s(centre), value);
-                    *sum = simd.mul_add_f32s(offset, offset, *sum);
-                }
-            }
-            let (number, inverse_mass) = (simd.splat_f32s(cell[0]), simd.splat_f32s(cell[1]));
-            for (part, &mut distance) in distances.vectors::<S>().iter_mut().enumerate() {
-                let home = simd.equal_f32s(own[part], number);
-                let growth = simd.mul_add_f32s(weights[part], inverse_mass, one);
-                stay[part] = simd.select_f32s(home, distance, stay[part]);
-                home_growth[part] = simd.select_f32s(home, growth, home_growth[part]);
-                let cost = simd.select_f32s(home, infinity, simd.div_f32s(distance, growth));
-                rival[part] =
-                    simd.select_f32s(simd.less_than_f32s(cost, leave[part]), number, rival[part]);
-                leave[part] = simd.min_f32s(cost, leave[part]);
-            }
+        for pair in 0..BLOCK / S::F32_LANES / 2 {
+            let (own, weights) = (self.own.pairs::<S>()[pair], self.weights.pairs::<S>()[pair]);
+            let [mut at_home, mut grown, mut rival] = [[simd.splat_f32s(0.0); 2]; 3];
+            let mut least = [infinity; 2];
+            cells.sweep(
+                simd,
+                self.projected,
+                pair,
+                #[inline(always)]
+                |sum, centre, value| {
+                    let offset = simd.sub_f32s(centre, value);
+                    simd.mul_add_f32s(offset, offset, sum)
+                },
+                #[inline(always)]
+                |part, number, inverse_mass, distance| {
+                    let home = simd.equal_f32s(own[part], number);
+                    let growth = simd.mul_add_f32s(weights[part], inverse_mass, one);
+                    at_home[part] = simd.select_f32s(home, distance, at_home[part]);
+                    grown[part] = simd.select_f32s(home, growth, grown[part]);
+                    let cost = simd.select_f32s(home, infinity, simd.div_f32s(distance, growth));
+                    rival[part] = simd.select_f32s(
+                        simd.less_than_f32s(cost, least[part]),
+                        number,
+                        rival[part],
+                    );
+                    least[part] = simd.min_f32s(cost, least[part]);
+                },
+            );
+            (stay.pairs::<S>()[pair], home_growth.pairs::<S>()[pair]) = (at_home, grown);
+            (leave.pairs::<S>()[pair], found.rivals.pairs::<S>()[pair]) = (least, rival);
         }
+        let (stay, leave) = (stay.vectors::<S>(), leave.vectors::<S>());
+        let home_growth = home_growth.vectors::<S>();
 
         // Rounding the coordinates y moves a squared distance d by at most about 2 ε √d |y|.
         let summing = simd.splat_f32s((self.projected.len() + 16) as f32 * f32::EPSILON);
@@ -270,25 +271,55 @@ impl Block<'_> {
                 simd.select_f32s(free, simd.sub_f32s(margin, rounding), infinity);
             found.most.vectors::<S>()[part] = simd.add_f32s(margin, rounding);
         }
-        found.rivals.vectors::<S>().copy_from_slice(rival);
+    }
+}
+
+/// Appends the place of each margin below `limit`, counted from `first`.
+///
+/// It writes four places at a time, whether or not there are so many: a loop that ran once for
+/// each would end at random, which the processor cannot foresee.
+#[inline(always)]
+pub fn places_below(margins: &[Single], limit: f32, first: usize, places: &mut Vec<u32>) {
+    for (block, margins) in margins.iter().enumerate() {
+        let mut bits = lanes_below(margins, limit);
+        let (start, end) = (
+            (first + block * BLOCK) as u32,
+            places.len() + bits.count_ones() as usize,
+        );
+        loop {
+            places.extend([(); 4].map(|()| {
+                let lane = bits.trailing_zeros();
+                bits &= bits.wrapping_sub(1);
+                start + lane
+            }));
+            if bits == 0 {
+                break;
+            }
+        }
+        places.truncate(end);
     }
 }
 
 /// One bit for each margin below `limit`.
 #[inline(always)]
-pub fn below(margins: &[f32; BLOCK], limit: f32) -> u32 {
-    let mut flags = [0u8; BLOCK];
-    for lane in 0..BLOCK {
-        flags[lane] = u8::from(margins[lane] < limit);
-    }
-    // The product gathers the low bit of each of eight bytes in its top byte.
-    let gather = |bytes: &[u8; 8]| {
-        (u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u32
+fn lanes_below(margins: &Single, limit: f32) -> u32 {
+    let four = |margins: &[f32; 4]| {
+        // SAFETY: every x86-64 has SSE, and the load is of four floats.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            use std::arch::x86_64::{_mm_cmplt_ps, _mm_loadu_ps, _mm_movemask_ps, _mm_set1_ps};
+            _mm_movemask_ps(_mm_cmplt_ps(
+                _mm_loadu_ps(margins.as_ptr()),
+                _mm_set1_ps(limit),
+            )) as u32
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        (0..4).fold(0, |bits, lane| {
+            bits | u32::from(margins[lane] < limit) << lane
+        })
     };
-    // Opaque, so that the comparisons above stay one vector loop.
-    let words = std::hint::black_box(&flags).as_chunks().0;
-    words
-        .iter()
-        .rev()
-        .fold(0, |bits, bytes| bits << 8 | gather(bytes))
+    let fours = margins.as_chunks().0.iter().enumerate();
+    fours.fold(0, |bits, (place, margins)| {
+        bits | four(margins) << (4 * place)
+    })
 }

@@ -197,3 +197,52 @@ pub fn eigenvalues(matrix: &Matrix) -> Vec<f64> {
     let values = matrix.view().self_adjoint_eigenvalues(Side::Lower);
     values.unwrap_or_else(|_| vec![f64::NAN; matrix.height()])
 }
+
+/// Rows whose Gram matrix is the positive part of a symmetric matrix.
+pub fn root_of(matrix: &Matrix) -> Matrix {
+    let (size, eigen) = (
+        matrix.height(),
+        matrix.view().self_adjoint_eigen(Side::Lower),
+    );
+    eigen.map_or(Matrix::zeros(0, size), |eigen| {
+        Matrix::from_fn(size, size, |row, axis| {
+            eigen.S()[row].max(0.0).sqrt() * eigen.U()[(axis, row)]
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 96, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn columns_that_add_no_direction_are_left_out_in_place(
+            height in 0..80usize,
+            kinds in prop::collection::vec(0..6u8, 1..70),
+            entries in prop::collection::vec(-1.0..1.0f64, 80 * 70),
+        ) {
+            // Kind 0 is a zero column, and kind 1 the sum of the two before it.
+            let mut root = Matrix::from_fn(height, kinds.len(), |row, column| entries[row * 70 + column]);
+            for (column, &kind) in kinds.iter().enumerate().filter(|(_, kind)| **kind < 2) {
+                for row in 0..height {
+                    root[row][column] = f64::from(kind) * root[row][column.saturating_sub(2)..column].iter().sum::<f64>();
+                }
+            }
+            let factor = Factor::of_root(&root, &root.column_lengths(), RANK_TOLERANCE);
+            let fresh = (0..kinds.len()).filter(|&column| kinds[column] >= 2).take(height);
+            prop_assert!(fresh.eq((0..kinds.len()).filter(|&column| factor.pivot(column) > 0.0)));
+            let rebuilt = factor.lower.times_transposed(&factor.lower);
+            prop_assert!(rebuilt.entries().iter().zip(root.gram().entries()).all(|(found, given)| (found - given).abs() < 1e-9));
+            let whitened = root.times_transposed(&factor.inverse).gram();
+            for column in 0..kinds.len() {
+                prop_assert!((whitened[column][column] - f64::from(factor.pivot(column) > 0.0)).abs() < 1e-8);
+            }
+            prop_assert!(factor.blind.iter().flat_map(|mixture| root.apply(mixture)).all(|rest| rest.abs() < 1e-8));
+        }
+    }
+}

@@ -62,6 +62,14 @@ impl Matrix {
         (0..self.height).map(|row| &self[row])
     }
 
+    #[inline(always)]
+    pub fn two_rows(&mut self, first: usize, second: usize) -> [&mut [f64]; 2] {
+        let span = |row: usize| row * self.width..(row + 1) * self.width;
+        self.entries
+            .get_disjoint_mut([span(first), span(second)])
+            .expect("the rows differ")
+    }
+
     pub fn push(&mut self, row: &[f64]) {
         assert_eq!(row.len(), self.width);
         self.entries.extend_from_slice(row);
@@ -90,12 +98,31 @@ impl Matrix {
 
     /// `self·otherᵀ`.
     pub fn times_transposed(&self, other: &Self) -> Self {
+        // Tiny tables take thousands of these, and faer's set-up would cost more than the sums.
+        if self.entries.len() * other.height <= 512 {
+            return Self::from_fn(self.height, other.height, |row, column| {
+                dot(&self[row], &other[column])
+            });
+        }
         product(self.view(), other.view().transpose())
     }
 
     /// `selfᵀ self`.
     pub fn gram(&self) -> Self {
         product(self.view().transpose(), self.view())
+    }
+
+    /// Each row's squared distance from the nearest other.
+    pub fn spacings(&self) -> Vec<f64> {
+        let mut spacings = vec![f64::MAX; self.height];
+        for row in 0..self.height {
+            for other in 0..row {
+                let distance = squared_distance(&self[row], &self[other]);
+                spacings[row] = spacings[row].min(distance);
+                spacings[other] = spacings[other].min(distance);
+            }
+        }
+        spacings
     }
 
     /// The length of each column.
@@ -217,6 +244,12 @@ pub fn add_scaled(target: &mut [f64], factor: f64, terms: &[f64]) {
 #[inline(always)]
 pub fn scale(values: &mut [f64], factor: f64) {
     values.iter_mut().for_each(|value| *value *= factor);
+}
+
+/// Moves `matrix` by a share of the way to `target`.
+pub fn blend(matrix: &mut Matrix, share: f64, target: &Matrix) {
+    scale(matrix.entries_mut(), 1.0 - share);
+    add_scaled(matrix.entries_mut(), share, target.entries());
 }
 
 /// The first position of the largest value.

@@ -1,7 +1,7 @@
 //! The objective of the sums of whitened rows, as the exchange and the ceiling see it.
 
 use super::Objective;
-use crate::linalg::{Factor, Matrix, RANK_TOLERANCE, add_scaled, scale};
+use crate::linalg::{Factor, Matrix, RANK_TOLERANCE, add_scaled, dot, scale};
 use crate::sums::BinSums;
 use crate::table::Table;
 
@@ -73,16 +73,22 @@ impl Criterion {
 
     /// The rows whose Gram matrix is I.
     pub fn root(&self, cells: &BinSums) -> Matrix {
-        let filled = filled_cells(cells);
+        let filled = filled_columns(cells).transposed();
         Matrix::from_rows(
             self.dimension(),
             self.known_root.rows().chain(filled.rows()),
         )
     }
 
-    pub fn evaluate(&self, cells: &BinSums) -> Evaluation {
-        let mut information = filled_cells(cells).gram();
+    pub fn information(&self, cells: &BinSums) -> Matrix {
+        let columns = filled_columns(cells);
+        let mut information = columns.times_transposed(&columns);
         add_scaled(information.entries_mut(), 1.0, self.known.entries());
+        information
+    }
+
+    pub fn evaluate(&self, cells: &BinSums) -> Evaluation {
+        let information = self.information(cells);
         let regular = Factor::of_gram(information, |diagonal| (WELL_POSED * diagonal).max(1e-18));
         let delicate = regular.is_none();
         let factor = regular.unwrap_or_else(|| {
@@ -102,21 +108,27 @@ impl Criterion {
         }
     }
 
+    /// The mean squared distance of a row from its cell's mean, in the metric with this root.
+    pub fn scatter(&self, cells: &BinSums, metric: &Matrix) -> f64 {
+        let kept = self.root(cells).times_transposed(metric);
+        let lost = dot(metric.entries(), metric.entries()) - dot(kept.entries(), kept.entries());
+        lost.max(0.0) / cells.masses().iter().sum::<f64>()
+    }
+
     /// A root of the gradient, from a factor's inverse.
     pub fn metric(&self, inverse: &Matrix) -> Matrix {
         self.objective.metric(inverse)
     }
 }
 
-/// Each cell's `m / √W`; zero for an empty one.
-fn filled_cells(cells: &BinSums) -> Matrix {
-    let mut root = Matrix::zeros(cells.bins(), cells.moment(0).len());
+/// Each cell's `m / √W` as a column; zero for an empty one.
+fn filled_columns(cells: &BinSums) -> Matrix {
+    let mut columns = Matrix::zeros(cells.moment(0).len(), cells.bins());
     for cell in (0..cells.bins()).filter(|&cell| cells.count(cell) > 0) {
-        add_scaled(
-            &mut root[cell],
-            cells.mass(cell).sqrt().recip(),
-            cells.moment(cell),
-        );
+        let normaliser = cells.mass(cell).sqrt().recip();
+        for (axis, moment) in cells.moment(cell).iter().enumerate() {
+            columns[axis][cell] = moment * normaliser;
+        }
     }
-    root
+    columns
 }

@@ -1,6 +1,11 @@
 //! The main job: the best labels for the rows at hand, with everything that is said about them.
 
+mod bound;
 pub mod geometry;
+mod warm_start;
+
+pub use bound::efficient_score_bound;
+pub use warm_start::first_guess;
 
 use rayon::prelude::*;
 
@@ -15,7 +20,7 @@ use crate::require;
 use crate::rule::Rule;
 use crate::runtime::{CHUNK, Runtime};
 use crate::solvers::exchange::{Effort, Fit, TINY_TABLE, descend, ease_boundaries, search};
-use crate::solvers::slices::{Slicer, Tilted, tilted, tilted_within};
+use crate::solvers::slices::{Slicer, Tilted, tilted};
 use crate::sums::BinSums;
 use crate::table::{Basis, Model, Rows, Sample, Table};
 
@@ -23,6 +28,8 @@ use crate::table::{Basis, Model, Rows, Sample, Table};
 const CENTRED: f64 = 1e-6;
 /// A fit this near its ceiling needs no search.
 const GOOD_GAP: f64 = 1e-3;
+/// A second round of annealing still finds a deeper optimum on one table in ten.
+const ANNEALINGS: usize = 2;
 /// Intervals this many rows' worth below their ceiling descend under a proximal term.
 const FAR_ROWS: f64 = 0.5;
 
@@ -157,29 +164,6 @@ pub fn optimize(
     })
 }
 
-/// The ceiling at the unbinned regression, and the labels that attain it.
-pub fn efficient_score_bound(
-    sample: &Sample,
-    basis: &Basis,
-    bins: usize,
-    runtime: &Runtime,
-) -> Result<(f64, Vec<Label>)> {
-    let table = distinct_table(sample, basis, bins, runtime)?;
-    let criterion = Criterion::new(&table, 0.0);
-    let probe = tilted_within(&table.rows, &criterion, bins, 1, runtime)?;
-    let cells = BinSums::of_rows(&table.rows, &probe.labels, bins, runtime)?;
-    let used = (0..bins).take_while(|&cell| cells.count(cell) > 0).count();
-    let means = Matrix::from_rows(table.rows.dimension(), cells.means().rows().take(used));
-    let rule = Rule::nearest(
-        &table,
-        basis,
-        &criterion.metric(&Matrix::identity(means.width())),
-        &means,
-    );
-    let labels = table.spread_labels(probe.labels, || rule.labels(&sample.scores, runtime))?;
-    Ok((rounded_outward(probe.ceiling, basis), labels))
-}
-
 fn distinct_table(sample: &Sample, basis: &Basis, bins: usize, runtime: &Runtime) -> Result<Table> {
     let table = Table::new(sample, basis, runtime)?;
     let distinct = table.rows.len();
@@ -266,6 +250,7 @@ fn solve(
             seed: config.seed,
             restart,
             starts: config.initializer_restarts,
+            annealings: ANNEALINGS,
             max_scans: config.max_scans,
         };
         let polish = |labels| {

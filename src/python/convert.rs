@@ -1,7 +1,9 @@
 //! Python's samples, models and rules as the core's types, and matrices as arrays.
 
 use ndarray::Array2;
-use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{
+    Element, IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2,
+};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use rayon::prelude::*;
@@ -147,15 +149,22 @@ pub fn narrow_labels(labels: &[i64], bins: usize) -> Result<Vec<Label>> {
     Ok(labels.iter().map(|&label| label as Label).collect())
 }
 
-/// Runs a job that fills a new label array. NumPy allocates it, on huge pages where it can.
+/// `numpy.empty`, called through Python since the binding panics where NumPy raises `MemoryError`.
+pub fn empty<T: Element>(py: Python<'_>, len: usize) -> PyResult<Bound<'_, PyArray1<T>>> {
+    Ok(py
+        .import("numpy")?
+        .call_method1("empty", (len, T::get_dtype(py)))?
+        .cast_into()?)
+}
+
+/// Runs a job that fills a new label array.
 pub fn with_labels<'py, T: Send>(
     py: Python<'py>,
     call: &Bound<'_, PyAny>,
     rows: usize,
     job: impl FnOnce(&Runtime, &mut [i64]) -> Result<T> + Send,
 ) -> PyResult<(Bound<'py, PyArray1<i64>>, T)> {
-    // SAFETY: this is `numpy.empty`. Any bits are an integer, and a job that succeeds writes all.
-    let array = unsafe { PyArray1::new(py, rows, false) };
+    let array = empty(py, rows)?;
     let mut borrow = array.readwrite();
     let labels = borrow.as_slice_mut()?;
     let result = super::run(py, call, |runtime| job(runtime, labels))?;

@@ -1,5 +1,7 @@
 //! Conversion for the exact mode. Rationals go back as unreduced `(numerator, denominator)` pairs.
 
+use std::mem::take;
+
 use num_bigint::BigInt;
 use num_rational::BigRational;
 use numpy::{IntoPyArray, PyReadonlyArray1};
@@ -7,7 +9,10 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use super::run;
-use crate::exact::{self, Column, Exact, Table};
+use crate::error::Result;
+use crate::exact::{self, Exact, ExactTable, IntegerColumn, Request};
+use crate::partition::first_guess;
+use crate::runtime::Runtime;
 
 #[derive(FromPyObject)]
 enum ColumnArgument<'py> {
@@ -27,33 +32,48 @@ struct TableArgument<'py> {
 }
 
 impl ColumnArgument<'_> {
-    fn into_column(self) -> crate::error::Result<Column> {
+    /// Reads the column later, on a thread of the pool.
+    fn reader(&mut self) -> Box<dyn FnOnce() -> Result<IntegerColumn> + Send + '_> {
         match self {
-            Self::Floats(values) => Column::from_floats(values.as_array().to_vec()),
+            Self::Floats(values) => {
+                let values = values.as_array();
+                Box::new(move || IntegerColumn::from_floats(values.to_vec()))
+            }
             Self::Integers(numerators, denominator) => {
-                Column::from_integers(numerators, denominator)
+                Box::new(|| IntegerColumn::from_integers(take(numerators), take(denominator)))
             }
         }
     }
 }
 
 impl TableArgument<'_> {
-    fn into_table(self, py: Python<'_>) -> PyResult<Table> {
-        let read = |column: ColumnArgument| {
-            py.check_signals()?;
-            Ok(column.into_column()?)
-        };
-        Ok(Table::new(
-            self.columns
+    fn reader(&mut self) -> impl FnOnce(&Runtime) -> Result<ExactTable> + Send {
+        let Self {
+            columns,
+            weights,
+            prior,
+            n_nuisance,
+            fixed_total,
+            titles,
+        } = self;
+        let (columns, weights): (Vec<_>, _) = (
+            columns.iter_mut().map(ColumnArgument::reader).collect(),
+            weights.reader(),
+        );
+        move |runtime| {
+            let columns = runtime
+                .map(columns, |read| read())?
                 .into_iter()
-                .map(read)
-                .collect::<PyResult<_>>()?,
-            read(self.weights)?,
-            &self.prior,
-            self.n_nuisance,
-            self.fixed_total,
-            self.titles,
-        )?)
+                .collect::<Result<_>>()?;
+            ExactTable::new(
+                columns,
+                weights()?,
+                prior,
+                *n_nuisance,
+                *fixed_total,
+                take(titles),
+            )
+        }
     }
 }
 
@@ -64,14 +84,14 @@ fn pairs(values: impl IntoIterator<Item = Exact>) -> Vec<(BigInt, BigInt)> {
 #[pyfunction]
 fn certify_geometry<'py>(
     py: Python<'py>,
-    table: TableArgument<'py>,
+    mut table: TableArgument<'py>,
     labels: PyReadonlyArray1<'py, u32>,
     n_cells: u16,
     call: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let (table, labels) = (table.into_table(py)?, labels.as_array().to_vec());
+    let (table, labels) = (table.reader(), labels.as_array());
     let found = run(py, call, |runtime| {
-        exact::certify_geometry(&table, &labels, n_cells.into(), runtime)
+        exact::certify_geometry(&table(runtime)?, &labels.to_vec(), n_cells.into(), runtime)
     })?;
     let fields = PyDict::new(py);
     fields.set_item("value", found.value.into_parts())?;
@@ -101,23 +121,25 @@ fn certify_geometry<'py>(
 #[pyfunction]
 fn certify_partition<'py>(
     py: Python<'py>,
-    table: TableArgument<'py>,
+    mut table: TableArgument<'py>,
     n_cells: u16,
     places: usize,
     max_distinct_rows: usize,
     seconds: f64,
     call: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let table = table.into_table(py)?;
+    let table = table.reader();
     let found = run(py, call, |runtime| {
-        exact::certify_partition(
-            &table,
-            n_cells.into(),
+        let n_cells = n_cells.into();
+        let guess = &|points: &_| first_guess(points, n_cells, places - 1, runtime);
+        let request = Request {
+            n_cells,
             places,
             max_distinct_rows,
             seconds,
-            runtime,
-        )
+            guess,
+        };
+        exact::certify_partition(&table(runtime)?, &request, runtime)
     })?;
     let ranking = found.ranking.into_iter();
     let ranking = ranking.map(|(value, labels)| (value.into_parts(), labels.into_pyarray(py)));

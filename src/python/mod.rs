@@ -1,80 +1,32 @@
 //! The `scorequant._core` module: conversion only.
 
-#[cfg(target_os = "linux")]
-mod allocator;
 mod convert;
 mod exact;
 mod features;
 mod fit;
 mod partition;
 mod passes;
+mod pool;
 mod rebin;
 mod report;
 mod workspace;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::Duration;
-
-use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError};
 use pyo3::prelude::*;
 
-use crate::error::{Error, Result};
-use crate::runtime::{Runtime, with_pool};
+use self::pool::run;
+use crate::error::Error;
 
 pyo3::import_exception!(scorequant._base.errors, ScoreQuantError);
-
-const POLL: Duration = Duration::from_millis(50);
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
             Error::Interrupted => PyKeyboardInterrupt::new_err(()),
+            Error::OutOfMemory => PyMemoryError::new_err(error.to_string()),
             refusal => ScoreQuantError::new_err(refusal.to_string()),
         }
     }
-}
-
-/// Runs `job` in a private pool without the GIL, while this thread watches for Ctrl-C and shows
-/// progress. `call` is a `scorequant._base.threads.Call`.
-pub fn run<T: Send>(
-    py: Python<'_>,
-    call: &Bound<'_, PyAny>,
-    job: impl FnOnce(&Runtime) -> Result<T> + Send,
-) -> PyResult<T> {
-    let threads: usize = call.getattr("n_threads")?.extract()?;
-    let call = call.as_unbound();
-    let runtime = &Runtime::default();
-    let poll = |py: Python<'_>| {
-        py.check_signals()?;
-        call.call_method1(py, "update", (runtime.fraction(),))
-    };
-    py.detach(|| {
-        with_pool(threads.max(1), |pool| {
-            pool.in_place_scope(|scope| {
-                let (sender, receiver) = channel();
-                scope.spawn(move |_| {
-                    if let Ok(result) = catch_unwind(AssertUnwindSafe(|| job(runtime))) {
-                        // The receiver is gone only after an interrupt.
-                        let _ = sender.send(result);
-                    }
-                });
-                loop {
-                    match receiver.recv_timeout(POLL) {
-                        Ok(result) => return Ok(result?),
-                        Err(RecvTimeoutError::Timeout) => {
-                            Python::attach(poll).inspect_err(|_| runtime.stop())?;
-                        }
-                        Err(RecvTimeoutError::Disconnected) => {
-                            return Err(ScoreQuantError::new_err(
-                                "internal error in scorequant; please report it with the input",
-                            ));
-                        }
-                    }
-                }
-            })
-        })?
-    })
 }
 
 #[pyfunction]

@@ -1,14 +1,13 @@
 //! Partitions, intervals and the efficient-score bound.
 
-use numpy::{PyArray1, PyReadonlyArray1};
+use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::convert::{
-    Record, SampleArgument, narrow_labels, record, rule_record, widen_labels, with_labels,
+    Record, SampleArgument, empty, narrow_labels, record, rule_record, widen_labels, with_labels,
 };
 use super::report::report_record;
 use crate::partition::{self, Config};
-use crate::report::Information;
 use crate::solvers::intervals;
 use crate::table::{Basis, Model, fingerprint};
 
@@ -84,19 +83,25 @@ fn efficient_score_bound<'py>(
     call: &Bound<'py, PyAny>,
 ) -> PyResult<Record<'py>> {
     let sample = sample.view()?;
+    let efficient = empty::<f64>(py, sample.rows())?;
+    let mut borrow = efficient.readwrite();
+    let scores = borrow.as_slice_mut()?;
     let (labels, (bound, unbinned, fingerprint)) =
         with_labels(py, call, sample.rows(), |runtime, labels| {
             let basis = Basis::of(&sample, &model, runtime)?;
-            let (bound, found) = partition::efficient_score_bound(&sample, &basis, bins, runtime)?;
-            widen_labels(&found, labels);
-            let unbinned = Information::new(&basis.layout, &basis.unbinned, &basis.sizes);
-            Ok((bound, unbinned, fingerprint(&sample, runtime)?))
+            let bound =
+                partition::efficient_score_bound(&sample, &basis, bins, scores, labels, runtime)?;
+            Ok((
+                bound,
+                basis.unbinned_objective(),
+                fingerprint(&sample, runtime)?,
+            ))
         })?;
     Ok(record! { py;
         "labels" => labels,
         "bound" => bound,
-        "unbinned" => unbinned.objective,
-        "efficient" => &unbinned.efficient,
+        "unbinned" => unbinned,
+        "efficient" => &efficient,
         "fingerprint" => fingerprint,
     })
 }
@@ -125,6 +130,7 @@ fn interval_partition<'py>(
         "cell_weights" => PyArray1::from_vec(py, found.masses),
         "cell_means" => PyArray1::from_vec(py, found.means),
         "within_sum_of_squares" => found.loss,
+        "retention" => found.retention,
     })
 }
 

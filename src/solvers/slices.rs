@@ -97,17 +97,6 @@ pub fn tilted(
     bins: usize,
     runtime: &Runtime,
 ) -> Result<Tilted> {
-    tilted_within(rows, criterion, bins, Descent::default().programs, runtime)
-}
-
-/// With one program, the ceiling is that of the unbinned regression.
-pub fn tilted_within(
-    rows: &Rows,
-    criterion: &Criterion,
-    bins: usize,
-    programs: usize,
-    runtime: &Runtime,
-) -> Result<Tilted> {
     let size = rows.dimension();
     let unbinned = Factor {
         lower: Matrix::identity(size),
@@ -121,7 +110,6 @@ pub fn tilted_within(
         fixed_order: None,
     };
     let descent = Descent {
-        programs,
         // The criterion cannot tell tilts apart that move less than a row.
         fall: (0.01 / rows.len() as f64).min(1e-4),
         gap: 1e-6,

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Label, prefetch};
+use crate::memory::with_capacity;
 use crate::runtime::{CHUNK, Runtime, pieces};
 
 /// Each block holds `dimension` columns and then the weights. Spare lanes weigh nothing.
@@ -34,7 +35,7 @@ impl Rows {
     ) -> Result<Self> {
         let (width, per_chunk) = (dimension + 1, CHUNK / BLOCK * (dimension + 1));
         let count = len.div_ceil(BLOCK) * width;
-        let mut columns = Vec::with_capacity(count);
+        let mut columns = with_capacity(count)?;
         // Each thread touches its own pages first, and fills them while they are in its cache.
         let chunks = columns.spare_capacity_mut()[..count].par_chunks_mut(per_chunk);
         runtime.map(chunks.enumerate(), |(chunk, blocks)| {
@@ -107,6 +108,13 @@ impl Rows {
 
     pub fn entry_mut(&mut self, row: usize, axis: usize) -> &mut f64 {
         &mut self.columns[row / BLOCK * (self.dimension + 1) + axis][row % BLOCK]
+    }
+
+    #[inline(always)]
+    pub fn point(&self, row: usize) -> impl Iterator<Item = f64> {
+        self.block_of(row)[..self.dimension]
+            .iter()
+            .map(move |column| column[row % BLOCK])
     }
 
     /// Copies a row into `point` and returns its weight.

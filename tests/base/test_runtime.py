@@ -123,3 +123,31 @@ for data, n_bins in zip(tables, (2, 2, MAX_BINS + 1)):
             print("refused")
 """
     assert run(code, OPENBLAS_NUM_THREADS="1") == ["refused"] * 6
+
+
+OUT_OF_MEMORY = """
+import resource, sys, numpy as np, scorequant as sq
+scores = np.random.default_rng(0).standard_normal((4_000_000, 4), dtype="f4")
+column, labels = scores[:, 0].astype(float), np.arange(len(scores)) % 7
+rule = sq.optimize_partition(scores[:999], n_bins=5).compile_quantizer()
+calls = [
+    lambda: sq.optimize_partition(scores, n_bins=5),
+    lambda: sq.interval_partition(column, n_bins=2000),
+    lambda: sq.certify_geometry(scores, labels),
+    lambda: rule.predict_scores(np.broadcast_to(scores[:1], (10**9, 4))),
+]
+for call in calls:
+    used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + ROOM * 2**20, resource.RLIM_INFINITY))
+    try:
+        call()
+    except MemoryError:
+        print("short", sq.optimize_partition(scores[:99], n_bins=9).exchange_stable)
+"""
+
+
+@linux_only
+def test_running_out_of_memory_raises_and_the_next_call_works():
+    # One arena, since glibc otherwise holds address space in hand for each thread.
+    found = run("ROOM = 60" + OUT_OF_MEMORY, OPENBLAS_NUM_THREADS="1", MALLOC_ARENA_MAX="1")
+    assert found == ["short", "True"] * 4

@@ -68,3 +68,13 @@ def test_edges_reproduce_the_labels_at_the_ends_of_the_floats(values):
     found = sq.interval_partition(values, n_bins=len(values))
     assert found.labels.tolist() == np.digitize(values, found.edges).tolist()
     assert found.labels.tolist() == list(range(len(values)))
+
+
+@pytest.mark.parametrize("unit", [1, 1e-200, 1e200])
+def test_sigma_and_retention_are_those_of_the_report(unit):
+    rng = np.random.default_rng(0)
+    values, weights = unit * (rng.exponential(size=500) - 0.5), rng.lognormal(size=500)
+    found = sq.interval_partition(values, weights=weights, n_bins=5)
+    report = sq.information_report(values, found.labels, weights=weights)
+    assert found.retention == pytest.approx(report.retention, rel=1e-12)
+    assert found.sigma == pytest.approx(report.sigma, rel=1e-12, abs=0)

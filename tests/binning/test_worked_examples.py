@@ -80,3 +80,15 @@ def test_both_sides_of_the_proposition(n_rows):
     assert geometry.maximum_theoretical_bound == pytest.approx(bounds[moves].max())
     assert geometry.maximum_bound_residual == pytest.approx((violations - bounds)[moves].max())
     assert geometry.maximum_bound_residual <= 0
+
+
+def test_the_bound_takes_a_criterion_and_gives_the_least_sigma():
+    criterion = sq.ProfiledDOptimality(0, prior={1: 0.1}, fixed_total=True)
+    bound = sq.efficient_score_bound(SCORES, criterion=criterion, n_bins=4)
+    apart = sq.efficient_score_bound(SCORES, interest=0, prior={1: 0.1}, fixed_total=True, n_bins=4)
+    fit = sq.optimize_partition(SCORES, criterion=criterion, n_bins=4)
+    assert bound.upper_bound == apart.upper_bound
+    assert fit.sigma / bound.sigma == pytest.approx(np.exp(bound.gap_to(fit) / 2))
+    for options in ({}, {"criterion": criterion, "interest": 0}):
+        with pytest.raises(sq.ScoreQuantError, match="criterion"):
+            sq.efficient_score_bound(SCORES, n_bins=4, **options)

@@ -10,7 +10,7 @@ from .._base.arguments import Floats, Labels, read_n_bins
 from .._base.display import Result, Summary
 from .._base.errors import ScoreQuantError, UnsupportedError
 from .._base.threads import Call
-from ..data.criteria import Model, ProfiledDOptimality, resolve
+from ..data.criteria import Criterion, Model, ProfiledDOptimality, resolve
 from ..data.sample import read_sample, require_plain
 from .partition import PartitionResult
 
@@ -40,6 +40,12 @@ class EfficientScoreBound(Result):
     _model: Model
     _fingerprint: int
 
+    @property
+    def sigma(self) -> Floats:
+        """The same bound as the least uncertainty of the parameter of interest."""
+        with np.errstate(over="ignore"):
+            return np.exp([-0.5 * self.upper_bound])
+
     def gap_to(self, result: PartitionResult) -> float:
         """Return the most, in nats, by which ``result`` falls short of the optimum."""
         if not isinstance(result, PartitionResult):
@@ -63,7 +69,11 @@ class EfficientScoreBound(Result):
         )
 
     def summary(self) -> Summary:
-        facts = [("retention at most", self.retention), ("objective at most", self.upper_bound)]
+        facts = [
+            ("retention at most", self.retention),
+            ("sigma at least", self.sigma[0]),
+            ("objective at most", self.upper_bound),
+        ]
         return Summary(f"The efficient-score bound for {self.n_bins} bins", facts)
 
 
@@ -76,9 +86,10 @@ def _same_prior(left: Floats, right: Floats) -> bool:
 def efficient_score_bound(
     data: Any,
     *,
-    interest: Any,
     n_bins: int,
     weights: Any = None,
+    criterion: Criterion | None = None,
+    interest: Any = None,
     prior: Any = None,
     fixed_total: bool = False,
     n_threads: int | None = None,
@@ -94,32 +105,36 @@ def efficient_score_bound(
     ----------
     data, n_bins, weights, n_threads, progress
         As for `optimize_partition`.
+    criterion
+        A criterion with one parameter of interest.
     interest, prior, fixed_total
-        As for `ProfiledDOptimality`, with one parameter of interest.
+        In place of ``criterion``: the arguments of a `ProfiledDOptimality`.
     """
     n_bins = read_n_bins(n_bins)
-    criterion = ProfiledDOptimality(interest, prior, fixed_total)
-    if len(criterion.interest) > 1:
+    if criterion is not None and (interest is not None or prior is not None or fixed_total):
+        raise ScoreQuantError(
+            "criterion already holds interest, prior and fixed_total; pass it or them, not both"
+        )
+    if criterion is None and interest is None:
+        raise ScoreQuantError("name the parameter of interest, through criterion or interest")
+    if criterion is None:
+        criterion = ProfiledDOptimality(interest, prior, fixed_total)
+    sample = read_sample(data, weights)
+    model = resolve(criterion, sample.names, sample.scores.shape[1])
+    if len(model.interest) > 1:
         raise UnsupportedError(
             "the bound needs one interest column, since only then is its own problem solved "
             "exactly; certify_partition bounds several on a small table"
         )
-    sample = read_sample(data, weights)
-    model = resolve(criterion, sample.names, sample.scores.shape[1])
-    require_plain(sample, False, "efficient_score_bound")
+    require_plain(sample, model.mc_uncertainty, "efficient_score_bound")
     with Call("efficient_score_bound", n_threads, progress) as call:
         found = _core.efficient_score_bound(sample, model, n_bins, call)
-    # A weightless row may be of any size.
-    with np.errstate(over="ignore", invalid="ignore"):
-        efficient = sample.scores @ found["efficient"][0]
-        if model.fixed_total:
-            efficient -= np.average(efficient, weights=sample.weights)
     return EfficientScoreBound(
         upper_bound=found["bound"],
         retention=float(np.exp(min(found["bound"] - found["unbinned"], 0))),
         n_bins=n_bins,
         labels=found["labels"],
-        efficient_scores=efficient[:, None],
+        efficient_scores=found["efficient"][:, None],
         _model=model,
         _fingerprint=found["fingerprint"],
     )

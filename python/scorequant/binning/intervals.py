@@ -1,5 +1,6 @@
 """The exact optimum for one column."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +30,8 @@ class IntervalPartition(Result):
         Each interval's total weight and weighted mean.
     within_sum_of_squares
         The minimised ``Σ w (value - mean)²``.
+    retention
+        The share of the unbinned information that is kept, if the values are scores.
     """
 
     labels: Labels
@@ -36,6 +39,7 @@ class IntervalPartition(Result):
     cell_weights: Floats
     cell_means: Floats
     within_sum_of_squares: float
+    retention: float
 
     @property
     def n_bins(self) -> int:
@@ -48,8 +52,17 @@ class IntervalPartition(Result):
         cells = zip(self.cell_weights.tolist(), self.cell_means.tolist(), strict=True)
         return float(sum(weight * mean * mean for weight, mean in cells))
 
+    @property
+    def sigma(self) -> Floats:
+        """The uncertainty that a fit of these bins will get, if the values are scores."""
+        cells = zip(self.cell_weights.tolist(), self.cell_means.tolist(), strict=True)
+        root = math.hypot(*(math.sqrt(weight) * mean for weight, mean in cells))
+        return np.array([1 / root if root else math.inf])
+
     def summary(self) -> Summary:
         facts = [
+            ("retention", self.retention),
+            ("sigma", self.sigma[0]),
             ("information", self.information),
             ("within sum of squares", self.within_sum_of_squares),
         ]

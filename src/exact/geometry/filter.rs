@@ -4,9 +4,9 @@ use num_bigint::BigInt;
 use num_traits::One;
 
 use super::ball::{Ball, UNDERFLOW};
-use crate::exact::information::{Factor, Whitening};
+use crate::exact::information::{ExactFactor, Whitening};
 use crate::exact::number::{EPS, Wide};
-use crate::exact::table::{Cell, Table};
+use crate::exact::table::{Cell, ExactTable};
 
 /// A row whose float position is worse than this, beside its own size, is placed in integers.
 const WORST_FLOAT_POSITION: f64 = 1e-7;
@@ -27,7 +27,7 @@ impl Point {
 
 /// Rows and cells in coordinates where the binned information is the identity.
 pub struct Filter<'a> {
-    table: &'a Table,
+    table: &'a ExactTable,
     whitening: Whitening<'a>,
     matrix: Vec<Vec<f64>>,
     origin: Vec<f64>,
@@ -39,7 +39,12 @@ pub struct Filter<'a> {
 
 impl<'a> Filter<'a> {
     /// No cell may be empty. Positions are taken from the mean of `origin`.
-    pub fn new(table: &'a Table, factor: &'a Factor, cells: &[Cell], origin: &'a Cell) -> Self {
+    pub fn new(
+        table: &'a ExactTable,
+        factor: &'a ExactFactor,
+        cells: &[Cell],
+        origin: &'a Cell,
+    ) -> Self {
         let whitening = factor.whitening(origin);
         let unit = Wide::of(&origin.weight);
         let weight = |weight: Wide| Ball::rounded((weight / unit).to_float(), 4);

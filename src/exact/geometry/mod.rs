@@ -12,13 +12,13 @@ use self::peak::{Move, Peak};
 use super::information::Symmetric;
 use super::number::Exact;
 use super::refusals::{require_enough_cells, require_identifiable};
-use super::table::{Cell, Groups, Table};
+use super::table::{Cell, ExactTable, RowClasses};
 use crate::error::Result;
 use crate::require;
 use crate::runtime::Runtime;
 
 /// What `certify_geometry` proves, in the user's units. Cells keep the caller's numbers.
-pub struct Geometry {
+pub struct Stability {
     pub value: Exact,
     pub unbinned_value: Exact,
     /// Row by row.
@@ -48,20 +48,20 @@ pub struct Placement {
 
 /// A labelling with its empty cells taken out.
 struct Labelling<'a> {
-    table: &'a Table,
+    table: &'a ExactTable,
     runtime: &'a Runtime,
     labels: &'a [u32],
     /// For each label, its place in `cells`.
     places: Vec<Option<usize>>,
     cells: Vec<Cell>,
-    groups: Groups,
+    groups: RowClasses,
     /// Whether a cell holds two groups with weight, so that one of them may leave.
     divisible: Vec<bool>,
 }
 
 impl<'a> Labelling<'a> {
     fn new(
-        table: &'a Table,
+        table: &'a ExactTable,
         labels: &'a [u32],
         sums: &[Cell],
         runtime: &'a Runtime,
@@ -156,11 +156,11 @@ pub(super) fn nearest_cell(
 }
 
 pub fn certify_geometry(
-    table: &Table,
+    table: &ExactTable,
     labels: &[u32],
     n_cells: usize,
     runtime: &Runtime,
-) -> Result<Geometry> {
+) -> Result<Stability> {
     require!(
         labels.len() == table.n_rows() && labels.iter().all(|label| (*label as usize) < n_cells),
         "labels must give each row one of the cells"
@@ -213,7 +213,7 @@ pub fn certify_geometry(
             value,
         ))
     };
-    Ok(Geometry {
+    Ok(Stability {
         value: table.value_in_user_units(&value),
         unbinned_value: table.value_in_user_units(&unbinned.value(table.n_nuisance)),
         information: entries()

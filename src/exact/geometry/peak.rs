@@ -19,10 +19,10 @@ pub struct Peak {
 }
 
 impl Peak {
-    /// Moves certainly below `floor` are of no interest.
-    pub fn above(floor: f64) -> Self {
+    /// Moves certainly below `bound` are of no interest.
+    pub fn above(bound: f64) -> Self {
         Self {
-            bar: SharedFloat::new(floor),
+            bar: SharedFloat::new(bound),
             best: Mutex::new(None),
         }
     }

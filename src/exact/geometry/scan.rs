@@ -11,7 +11,7 @@ use super::filter::{Filter, Point};
 use super::peak::{Move, Peak, Shortlist};
 use super::{Labelling, gaining, nearest_cell};
 use crate::error::Result;
-use crate::exact::information::{Factor, Symmetric};
+use crate::exact::information::{ExactFactor, Symmetric};
 use crate::exact::number::Exact;
 
 /// Pairs of a row and a cell in one block, whose candidates are settled together.
@@ -25,7 +25,7 @@ pub struct Findings {
     pub best_move: Option<Move>,
 }
 
-struct Scan<'a> {
+struct MoveCheck<'a> {
     labelling: &'a Labelling<'a>,
     filter: Filter<'a>,
     inverse: &'a Symmetric,
@@ -38,7 +38,7 @@ struct Scan<'a> {
 }
 
 /// What one block of rows has found so far.
-struct Block<'a> {
+struct RowBatch<'a> {
     violation: Shortlist<'a>,
     bound: Shortlist<'a>,
     residual: Shortlist<'a>,
@@ -60,7 +60,7 @@ struct Measured {
 
 pub fn scan(
     labelling: &Labelling,
-    factor: &Factor,
+    factor: &ExactFactor,
     inverse: &Symmetric,
     metric: &Symmetric,
 ) -> Result<Findings> {
@@ -68,7 +68,7 @@ pub fn scan(
     let mut by_weight: Vec<usize> = (0..cells.len()).collect();
     by_weight.sort_by_key(|cell| &cells[*cell].weight);
     let heaviest = &cells[by_weight[cells.len() - 1]];
-    let scan = Scan {
+    let scan = MoveCheck {
         labelling,
         filter: Filter::new(table, factor, cells, heaviest),
         inverse,
@@ -104,11 +104,11 @@ pub fn scan(
     })
 }
 
-impl Scan<'_> {
+impl MoveCheck<'_> {
     /// Returns the block's misplaced rows and its count of violating moves.
     fn block(&self, rows: Range<usize>, peaks: &[Peak; 4]) -> Result<(Vec<(u32, u32)>, usize)> {
         let [violation, bound, residual, gain] = peaks.each_ref().map(Peak::shortlist);
-        let mut block = Block {
+        let mut block = RowBatch {
             violation,
             bound,
             residual,
@@ -209,7 +209,7 @@ impl Scan<'_> {
 
     /// The right side falls as the target's weight rises. So it peaks at the lightest target, and
     /// of the moves that violate nothing, the heaviest target has the largest residual.
-    fn consider_proposition(&self, measured: &Measured, weight: Ball, block: &mut Block) {
+    fn consider_proposition(&self, measured: &Measured, weight: Ball, block: &mut RowBatch) {
         let Measured {
             row,
             source,

@@ -1,37 +1,58 @@
 //! The global optimum by branch and bound.
 //!
-//! A `probe` bounds the criterion by a k-means loss, and `floors` bound the loss of the rows that
+//! A `projection` bounds the criterion by a k-means loss, and `bounds` limit the loss of the rows that
 //! a branch has yet to place. The `tree` skips a branch only when floats with a proved error bound
-//! rule it out. Every labelling that survives is valued and ranked exactly on the `board`.
+//! rule it out. Every labelling that survives is valued and ranked exactly among
+//! the `incumbents`.
 
-mod board;
-mod floors;
-mod guess;
+mod bounds;
+mod embedding;
+mod incumbents;
 mod order;
-mod picture;
 mod points;
-mod probe;
+mod projection;
 mod tree;
 
 use std::sync::Mutex;
 use std::time::Instant;
 
-use self::board::{Board, Contest, Entry};
-use self::floors::Floors;
+use self::bounds::LossBounds;
+use self::embedding::Embedding;
+use self::incumbents::{Entry, Incumbents, Ranking};
 use self::order::spread_out;
-use self::picture::Picture;
+pub use self::points::Points;
 use self::points::Rounding;
+use self::projection::Projection;
 use self::tree::{Ties, Tree};
 use super::geometry::nearest_cell;
 use super::information::Symmetric;
 use super::number::Exact;
 use super::refusals::{require_enough_cells, require_identifiable};
-use super::table::{Cell, Groups, Table};
+use super::table::{Cell, ExactTable, RowClasses};
 use crate::error::Result;
+use crate::kernels::Label;
 use crate::require;
 use crate::runtime::Runtime;
 
-type Label = u16;
+/// Where the search starts. It decides the speed, and no proof depends on it.
+#[derive(Default)]
+pub struct Guess {
+    /// Promising labels for the points, the best first.
+    pub labellings: Vec<Vec<Label>>,
+    /// The entries of a [`Projection`] whose bound seems low.
+    pub projection: Vec<f64>,
+}
+
+/// What the caller asks of the search.
+pub struct Request<'a> {
+    pub n_cells: usize,
+    /// How many of the best partitions to find.
+    pub places: usize,
+    pub max_distinct_rows: usize,
+    pub seconds: f64,
+    /// Guesses at the best labels of some points, whose unbinned information is the identity.
+    pub guess: &'a dyn Fn(&Points) -> Result<Guess>,
+}
 
 /// What `certify_partition` proves, in the user's units.
 pub struct Optimum {
@@ -47,17 +68,17 @@ pub struct Optimum {
     pub redundant_columns: Vec<usize>,
 }
 
-/// The time that a stage may take. Once spent, by the clock or by Ctrl-C, it stays spent.
+/// The time that a stage may take. It passes by the clock or by Ctrl-C, and for good.
 #[derive(Clone, Copy)]
-struct Budget<'a> {
+struct Deadline<'a> {
     runtime: &'a Runtime,
     started: Instant,
     total_seconds: f64,
     share: f64,
 }
 
-impl Budget<'_> {
-    fn is_spent(&self) -> bool {
+impl Deadline<'_> {
+    fn has_passed(&self) -> bool {
         let elapsed = self.started.elapsed().as_secs_f64();
         self.runtime
             .report(elapsed / self.total_seconds.max(f64::MIN_POSITIVE));
@@ -70,20 +91,24 @@ impl Budget<'_> {
     }
 }
 
-/// Finds the `places` best partitions of the distinct rows into `n_cells` cells.
+/// Finds the best partitions of the distinct rows.
 pub fn certify_partition(
-    table: &Table,
-    n_cells: usize,
-    places: usize,
-    max_distinct_rows: usize,
-    seconds: f64,
+    table: &ExactTable,
+    request: &Request,
     runtime: &Runtime,
 ) -> Result<Optimum> {
+    let Request {
+        n_cells,
+        places,
+        max_distinct_rows,
+        seconds,
+        guess,
+    } = *request;
     require!(
         n_cells > 0 && places > 0 && seconds >= 0.0,
         "the search has nothing to do"
     );
-    let budget = Budget {
+    let deadline = Deadline {
         runtime,
         started: Instant::now(),
         total_seconds: seconds,
@@ -112,9 +137,9 @@ pub fn certify_partition(
     require_enough_cells(table, &total, n_cells, "n_bins", runtime)?;
 
     let rows: Vec<usize> = weighty.iter().map(|rows| rows[0] as usize).collect();
-    let picture = Picture::new(table, &unbinned, (&rows, &atoms), &total, n_cells, runtime)?;
+    let embedding = Embedding::new(table, &unbinned, (&rows, &atoms), &total, n_cells, runtime)?;
     let entries = Mutex::default();
-    let board = Board {
+    let incumbents = Incumbents {
         table,
         runtime,
         atoms: &atoms,
@@ -122,14 +147,24 @@ pub fn certify_partition(
         places,
         entries,
     };
-    let unproved_bound = search(&board, &picture, &budget)?;
+    let unproved_bound = search(
+        &incumbents,
+        &embedding,
+        guess(&embedding.points)?,
+        &deadline,
+    )?;
     runtime.check()?;
 
-    let entries = std::mem::take(&mut *board.entries.lock().expect("no holder of the lock panics"));
+    let entries = std::mem::take(
+        &mut *incumbents
+            .entries
+            .lock()
+            .expect("no holder of the lock panics"),
+    );
     let publish = |entry: &Entry| {
         Ok((
             table.value_in_user_units(&entry.value),
-            label_rows(&board, &groups, entry)?,
+            label_rows(&incumbents, &groups, entry)?,
         ))
     };
     let ranking: Vec<_> = entries.iter().map(publish).collect::<Result<_>>()?;
@@ -149,72 +184,86 @@ pub fn certify_partition(
     })
 }
 
-/// Fills the board. Returns nothing if it is proved, and otherwise a bound on every labelling.
-fn search(board: &Board, picture: &Picture, budget: &Budget) -> Result<Option<Exact>> {
-    let (Picture { points, reference }, n_cells) = (picture, board.n_cells);
-    let (guesses, probe) = guess::guess(points, n_cells, &budget.until(0.3));
-    for labels in &guesses {
-        board.offer(labels, |_| ())?;
+/// Finds the incumbents. Returns nothing if they are proved, and otherwise a bound on every labelling.
+fn search(
+    incumbents: &Incumbents,
+    embedding: &Embedding,
+    guess: Guess,
+    deadline: &Deadline,
+) -> Result<Option<Exact>> {
+    let (Embedding { points, reference }, n_cells) = (embedding, incumbents.n_cells);
+    let mut guesses = guess.labellings.into_iter().filter(|labels| {
+        let used = by_first_appearance(labels)
+            .into_iter()
+            .max()
+            .map(usize::from);
+        labels.len() == points.len() && used == Some(n_cells - 1)
+    });
+    let in_turn = || {
+        (0..points.len())
+            .map(|row| (row % n_cells) as Label)
+            .collect()
+    };
+    incumbents.offer(&guesses.next().unwrap_or_else(in_turn), |_| ())?;
+    let seeding = deadline.until(0.4);
+    for labels in guesses.take_while(|_| !seeding.has_passed()) {
+        incumbents.offer(&labels, |_| ())?;
     }
     // Nothing beats the unbinned table, and the labellings that tie with it can be countless.
-    if board.places == 1 && board.value_at(0).as_ref() == Some(reference) {
+    if incumbents.places == 1 && incumbents.value_at(0).as_ref() == Some(reference) {
         return Ok(None);
     }
-    let seeding = budget.until(0.4);
-    let neighbours = guess::neighbours(points, &guesses[0], n_cells, board.places - 1, &seeding);
-    for labels in neighbours.iter().take_while(|_| !seeding.is_spent()) {
-        board.offer(labels, |_| ())?;
-    }
 
-    let projected = points.transform(&probe.entries, 0);
-    let rounding = Rounding::of(points, &probe.entries);
-    let insurance = Floors {
+    let projection = Projection::new(points, guess.projection);
+    let projected = points.transform(&projection.entries, 0);
+    let rounding = Rounding::of(points, &projection.entries);
+    let insurance = LossBounds {
         n_cells,
         rounding,
-        budget: &budget.until(0.6),
+        deadline: &deadline.until(0.6),
     };
     let mut least_loss = insurance.of_table(&projected);
-    if let Some(order) = spread_out(&projected, budget) {
-        let floors = Floors {
+    if let Some(order) = spread_out(&projected, deadline) {
+        let bounds = LossBounds {
             n_cells,
             rounding,
-            budget,
+            deadline,
         }
         .of_suffixes(&projected, &order);
-        least_loss = least_loss.max(floors[0]);
-        let goal = Contest::new(
-            board,
+        least_loss = least_loss.max(bounds[0]);
+        let pruning = Ranking::new(
+            incumbents,
             (points, reference),
-            &probe,
-            (&order, &floors),
-            budget,
+            &projection,
+            (&order, &bounds),
+            deadline,
         );
         let points = points
             .in_pieces(&order)
-            .transform(&probe.completed(), points.n_nuisance);
+            .transform(&projection.completed(), points.n_nuisance);
         let ties = Ties::new(&order);
         let tree = Tree {
             points: &points,
             ties,
-            floors: &floors,
+            bounds: &bounds,
             n_cells,
-            goal: &goal,
-            budget,
+            pruning: &pruning,
+            deadline,
         };
         if tree.search() {
             return Ok(None);
         }
     }
-    Ok(Some(&probe.ceiling().share_at(least_loss) * reference))
+    Ok(Some(&projection.ceiling().share_at(least_loss) * reference))
 }
 
 /// Spreads an entry's labels over all rows. A weightless row goes with its copies if one of them
 /// has weight, and otherwise to the nearest cell.
-fn label_rows(board: &Board, groups: &Groups, entry: &Entry) -> Result<Vec<Label>> {
-    let Board { table, runtime, .. } = *board;
+fn label_rows(incumbents: &Incumbents, groups: &RowClasses, entry: &Entry) -> Result<Vec<Label>> {
+    let Incumbents { table, runtime, .. } = *incumbents;
     let mut geometry = None;
     if groups.iter().any(|rows| !table.has_weight(rows)) {
-        let cells = board.cells(&entry.labels);
+        let cells = incumbents.cells(&entry.labels);
         let factor = Symmetric::binned(table, &cells, runtime)?.factor(runtime)?;
         geometry = Some((factor.metrics(table.n_nuisance, runtime)?.1, cells));
     }
@@ -241,4 +290,64 @@ fn by_first_appearance(labels: &[Label]) -> Vec<Label> {
         *renamed[usize::from(*label)].get_or_insert_with(|| fresh.next().expect("an open range"))
     };
     labels.iter().map(&mut rename).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use num_rational::BigRational;
+    use num_traits::Zero;
+
+    use super::*;
+    use crate::exact::IntegerColumn;
+
+    #[test]
+    fn no_guess_changes_what_is_proved() {
+        let column = |values: [f64; 6]| IntegerColumn::from_floats(values.to_vec()).unwrap();
+        let scores = [
+            [-3.0, -2.0, 0.0, 1.0, 2.0, 2.0],
+            [1.0, -2.0, 3.0, -1.0, -3.0, 2.0],
+        ];
+        let (prior, titles) = (vec![BigRational::zero(); 4], vec![String::new(); 2]);
+        let table = ExactTable::new(
+            scores.map(column).into(),
+            column([1.0; 6]),
+            &prior,
+            0,
+            false,
+            titles,
+        )
+        .unwrap();
+        let labellings = [
+            vec![],
+            vec![0; 6],
+            vec![0, 1, 2, 3, 4, 5],
+            vec![9, 1, 2, 2, 2, 2],
+            vec![0, 1, 2],
+        ];
+        let projections = [
+            vec![],
+            vec![f64::NAN; 4],
+            vec![1.0; 4],
+            vec![1.0, 0.0, -9.0, 0.1],
+            vec![-1.0, 0.0, 0.0, 1.0],
+        ];
+        for (labels, projection) in labellings.into_iter().zip(projections) {
+            let guess = &|_: &Points| {
+                Ok(Guess {
+                    labellings: vec![labels.clone()],
+                    projection: projection.clone(),
+                })
+            };
+            let request = Request {
+                n_cells: 3,
+                places: 1,
+                max_distinct_rows: 9,
+                seconds: 60.0,
+                guess,
+            };
+            let found = certify_partition(&table, &request, &Runtime::default()).unwrap();
+            assert!(found.proved);
+            assert_eq!(found.ranking[0].1, [0, 0, 1, 2, 2, 1]);
+        }
+    }
 }

@@ -3,7 +3,7 @@
 //! Every suffix of the order is searched in turn, and is quick only if its first few rows are
 //! already costly to label badly. So every run of rows should be a small likeness of the table.
 
-use super::Budget;
+use super::Deadline;
 use super::points::{Points, distance, dot};
 
 /// Slightly below one, which brings the outer rows forward.
@@ -21,12 +21,12 @@ struct Waiting {
 
 /// Row numbers for `Points::in_pieces`, by herding: each next piece is far from those placed and
 /// near to those still waiting. Heavy rows come early, since light ones cost little wherever they go.
-pub fn spread_out(points: &Points, budget: &Budget) -> Option<Vec<usize>> {
+pub fn spread_out(points: &Points, deadline: &Deadline) -> Option<Vec<usize>> {
     let pieces = pieces(points);
     let gap = |a: usize, b: usize| distance(points.at(a), points.at(b)).sqrt();
     let mut waiting: Vec<Waiting> = Vec::new();
     for &row in &pieces {
-        if waiting.len() % 16 == 15 && budget.is_spent() {
+        if waiting.len() % 16 == 15 && deadline.has_passed() {
             return None;
         }
         let to_waiting = pieces.iter().map(|other| gap(row, *other)).sum();
@@ -39,7 +39,7 @@ pub fn spread_out(points: &Points, budget: &Budget) -> Option<Vec<usize>> {
     }
     let mut order = Vec::new();
     while !waiting.is_empty() {
-        if order.len() % 16 == 15 && budget.is_spent() {
+        if order.len() % 16 == 15 && deadline.has_passed() {
             return None;
         }
         let pull = match order.len() {

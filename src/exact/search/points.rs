@@ -13,6 +13,7 @@ pub struct Points {
 }
 
 impl Points {
+    #[expect(clippy::len_without_is_empty, reason = "a search always has points")]
     pub fn len(&self) -> usize {
         self.weights.len()
     }

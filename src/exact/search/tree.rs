@@ -6,19 +6,19 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use rayon::Scope;
 
 use super::points::{Points, distance, joining, per_weight};
-use super::{Budget, Label};
+use super::{Deadline, Label};
 
 /// Float operations after which a task hands its open branches to the pool and looks at the clock.
 const TASK_WORK: usize = 1 << 19;
 
 /// What a search is for: what it may skip, and what it does with a complete labelling.
-pub trait Goal: Sync {
-    /// Whatever the goal keeps for each depth of the current branch.
+pub trait Pruning: Sync {
+    /// Whatever it keeps for each depth of the current branch.
     type Trail;
 
     fn trail(&self) -> Self::Trail;
 
-    /// A branch is skipped when its loss and the floor on the rest add up to more than this.
+    /// A branch is skipped when its loss and the bound on the rest add up to more than this.
     fn limit(&self) -> f64;
 
     /// Whether to go on after row `depth` has added `factor × offset offsetᵀ` to the scatter.
@@ -69,12 +69,12 @@ impl Ties {
 pub struct Tree<'a, G> {
     pub points: &'a Points,
     pub ties: Ties,
-    /// `floors[i]` is a lower bound on the loss of the rows from `i` on. The last entry is zero.
-    pub floors: &'a [f64],
+    /// `bounds[i]` is a lower bound on the loss of the rows from `i` on. The last entry is zero.
+    pub bounds: &'a [f64],
     /// No more than there are distinct rows. Every cell gets one.
     pub n_cells: usize,
-    pub goal: &'a G,
-    pub budget: &'a Budget<'a>,
+    pub pruning: &'a G,
+    pub deadline: &'a Deadline<'a>,
 }
 
 /// Row `depth` in `cell`, below the current labels of the rows before it.
@@ -85,7 +85,7 @@ struct Branch {
     loss: f64,
 }
 
-impl<G: Goal> Tree<'_, G> {
+impl<G: Pruning> Tree<'_, G> {
     /// Returns whether every branch was visited or ruled out.
     pub fn search(&self) -> bool {
         let abandoned = AtomicBool::new(false);
@@ -95,7 +95,7 @@ impl<G: Goal> Tree<'_, G> {
 
     fn task<'s>(&'s self, path: Vec<Label>, scope: &Scope<'s>, abandoned: &'s AtomicBool) {
         let open = match self.points.dim {
-            _ if self.budget.is_spent() => None,
+            _ if self.deadline.has_passed() => None,
             1 => Walk::<G, 1>::new(self).run(&path),
             2 => Walk::<G, 2>::new(self).run(&path),
             3 => Walk::<G, 3>::new(self).run(&path),
@@ -113,7 +113,7 @@ impl<G: Goal> Tree<'_, G> {
 const ANY_DIMENSION: usize = 0;
 
 /// The state of one task. A fixed `DIM` lets the compiler unroll the loops over coordinates.
-struct Walk<'a, G: Goal, const DIM: usize> {
+struct Walk<'a, G: Pruning, const DIM: usize> {
     tree: &'a Tree<'a, G>,
     trail: G::Trail,
     labels: Vec<Label>,
@@ -127,12 +127,12 @@ struct Walk<'a, G: Goal, const DIM: usize> {
     pending: Vec<Branch>,
 }
 
-impl<'a, G: Goal, const DIM: usize> Walk<'a, G, DIM> {
+impl<'a, G: Pruning, const DIM: usize> Walk<'a, G, DIM> {
     fn new(tree: &'a Tree<'a, G>) -> Self {
         let n_rows = tree.points.len();
         Self {
             tree,
-            trail: tree.goal.trail(),
+            trail: tree.pruning.trail(),
             labels: Vec::with_capacity(n_rows),
             records: vec![0.0; (n_rows + 1) * (2 * tree.points.dim + 1)],
             current: vec![0; tree.n_cells],
@@ -155,9 +155,9 @@ impl<'a, G: Goal, const DIM: usize> Walk<'a, G, DIM> {
     fn run(mut self, path: &[Label]) -> Option<Vec<Vec<Label>>> {
         let Tree {
             points,
-            floors,
+            bounds,
             n_cells,
-            goal,
+            pruning,
             ..
         } = *self.tree;
         let node_work = self.dim() * (n_cells + self.dim() * self.dim() / 4) + 8;
@@ -169,11 +169,11 @@ impl<'a, G: Goal, const DIM: usize> Walk<'a, G, DIM> {
         });
         while let Some(branch) = self.pending.pop() {
             let next = branch.depth as usize + 1;
-            if branch.loss + floors[next] > goal.limit() || !self.enter(branch) {
+            if branch.loss + bounds[next] > pruning.limit() || !self.enter(branch) {
                 continue;
             }
             if next == points.len() {
-                goal.reach(&self.labels, branch.loss).then_some(())?;
+                pruning.reach(&self.labels, branch.loss).then_some(())?;
             } else if let Some(&cell) = path.get(next) {
                 self.pending
                     .push(self.branch(next, cell.into(), branch.loss));
@@ -184,7 +184,9 @@ impl<'a, G: Goal, const DIM: usize> Walk<'a, G, DIM> {
             if allowance == 0 {
                 break;
             }
-            if DIM == ANY_DIMENSION && allowance.is_multiple_of(256) && self.tree.budget.is_spent()
+            if DIM == ANY_DIMENSION
+                && allowance.is_multiple_of(256)
+                && self.tree.deadline.has_passed()
             {
                 return None;
             }
@@ -219,9 +221,9 @@ impl<'a, G: Goal, const DIM: usize> Walk<'a, G, DIM> {
     fn expand(&mut self, depth: usize, loss: f64) {
         let Tree {
             ref ties,
-            floors,
+            bounds,
             n_cells,
-            goal,
+            pruning,
             ..
         } = *self.tree;
         let cells = match self.labels.get(ties.first_piece[depth]) {
@@ -229,10 +231,10 @@ impl<'a, G: Goal, const DIM: usize> Walk<'a, G, DIM> {
             None if ties.rows_ahead[depth] == n_cells - self.n_open => self.n_open..self.n_open + 1,
             None => 0..n_cells.min(self.n_open + 1),
         };
-        let (first, limit) = (self.pending.len(), goal.limit());
+        let (first, limit) = (self.pending.len(), pruning.limit());
         for cell in cells {
             let branch = self.branch(depth, cell, loss);
-            if branch.loss + floors[depth + 1] > limit {
+            if branch.loss + bounds[depth + 1] > limit {
                 continue;
             }
             self.pending.push(branch);
@@ -244,7 +246,7 @@ impl<'a, G: Goal, const DIM: usize> Walk<'a, G, DIM> {
         }
     }
 
-    /// Goes back up to the branch's parent, then down the branch if the goal admits it.
+    /// Goes back up to the branch's parent, then down the branch if the pruning admits it.
     #[inline(always)]
     fn enter(&mut self, branch: Branch) -> bool {
         let (depth, cell) = (branch.depth as usize, usize::from(branch.cell));
@@ -268,7 +270,7 @@ impl<'a, G: Goal, const DIM: usize> Walk<'a, G, DIM> {
         let offset = point.iter().zip(&old[dim + 1..]).map(|(x, mean)| x - mean);
         if !self
             .tree
-            .goal
+            .pruning
             .admits(&mut self.trail, depth, joining(weight, old[0]), offset)
         {
             return false;

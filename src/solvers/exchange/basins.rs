@@ -1,11 +1,9 @@
 //! Keeping the best fits that differ in more than a few rows.
 
 use super::Fit;
-use crate::linalg::{Matrix, squared_distance};
+use super::options::SEARCH;
+use crate::linalg::{Matrix, dot, squared_distance};
 use crate::objective::Criterion;
-
-/// Fits are alike when their means differ by less than this share of the squared cell spacing.
-const ALIKE: f64 = 0.02;
 
 /// Sorts the best first. Values that differ only by rounding keep their order, so that a change of
 /// units does not change the search.
@@ -40,14 +38,7 @@ impl Outline {
             fit.cells.means().times_transposed(&metric),
             fit.cells.masses(),
         );
-        let spacing = |cell: usize| {
-            let others = centres
-                .rows()
-                .enumerate()
-                .filter(|&(other, _)| other != cell);
-            masses[cell] * least_distance(&centres[cell], others.map(|(_, centre)| centre))
-        };
-        let reach = ALIKE * (0..masses.len()).map(spacing).sum::<f64>();
+        let reach = SEARCH.alike * dot(&masses, &centres.spacings());
         Self {
             metric,
             centres,
@@ -59,14 +50,9 @@ impl Outline {
     fn matches(&self, fit: &Fit) -> bool {
         let (others, mut shift) = (fit.cells.means().times_transposed(&self.metric), 0.0);
         self.centres.rows().zip(&self.masses).all(|(centre, mass)| {
-            shift += mass * least_distance(centre, others.rows());
+            let distances = others.rows().map(|other| squared_distance(centre, other));
+            shift += mass * distances.fold(f64::MAX, f64::min);
             shift <= self.reach
         })
     }
-}
-
-fn least_distance<'a>(point: &[f64], others: impl Iterator<Item = &'a [f64]>) -> f64 {
-    others
-        .map(|other| squared_distance(point, other))
-        .fold(f64::MAX, f64::min)
 }

@@ -1,6 +1,7 @@
 //! From any labels to exchange-stable ones.
 
 use super::moves::State;
+use super::options::DESCENT;
 use super::scan::{Scan, Suspect};
 use crate::error::Result;
 use crate::kernels::{DOMINANT, Label, squared_norms};
@@ -9,14 +10,6 @@ use crate::objective::{Criterion, Evaluation};
 use crate::runtime::Runtime;
 use crate::sums::BinSums;
 use crate::table::Rows;
-
-/// The active set is this much smaller than its parent, unless the moves need more.
-const SHRINK: usize = 6;
-const ROWS_PER_MOVE: usize = 30;
-/// Fewer rows than this are scanned whole.
-const SMALLEST_PARENT: usize = 512;
-const MAX_INNER_SCANS: usize = 24;
-const IDLE_SCANS: usize = 50;
 
 /// When a descent ends, short of stability.
 #[derive(Clone, Copy, Debug)]
@@ -96,10 +89,9 @@ pub fn descend(
             state.evaluation = criterion.evaluate(&state.cells);
         }
         history.push(state.evaluation.value);
-        // Passes that never lift the value are trading rows on rounding alone.
         if state.evaluation.value > record.0 + 1e-13 {
             record = (state.evaluation.value, scans);
-        } else if scans > record.1 + IDLE_SCANS {
+        } else if scans > record.1 + DESCENT.idle_scans {
             state.caution *= 4.0;
         }
         if least_gain > 0.0 && state.evaluation.value - before < least_gain {
@@ -158,10 +150,10 @@ impl<'a> State<'a> {
         moved: usize,
         trail: &mut Option<Matrix>,
     ) -> Result<()> {
-        let count = (rows.len() / SHRINK)
-            .max(ROWS_PER_MOVE * moved)
+        let count = (rows.len() / DESCENT.shrink)
+            .max(DESCENT.rows_per_move * moved)
             .max(2 * scan.suspects.len());
-        if rows.len() < SMALLEST_PARENT || count > rows.len() / 4 {
+        if rows.len() < DESCENT.smallest_parent || count > rows.len() / 4 {
             return Ok(());
         }
         let picked = scan.closest(count, self.runtime)?;
@@ -178,7 +170,7 @@ impl<'a> State<'a> {
     /// Steps until a pass moves no more than `goal` rows.
     pub(super) fn settle(&mut self, rows: &Rows, labels: &mut [Label], goal: usize) -> Result<()> {
         let mut trail = None;
-        for _ in 0..MAX_INNER_SCANS {
+        for _ in 0..DESCENT.inner_scans {
             let (scan, moved) = self.step(rows, labels, &mut trail)?;
             if moved <= goal {
                 break;

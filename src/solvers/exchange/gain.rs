@@ -26,6 +26,16 @@ pub enum Verdict {
     Unsure,
 }
 
+/// A row of a triangle is zero past its diagonal, so it can be read in whole vectors.
+#[inline(always)]
+fn padded(row: usize, triangle: &Matrix) -> usize {
+    if row | 7 < triangle.width() {
+        (row | 7) + 1
+    } else {
+        row + 1
+    }
+}
+
 impl Term {
     pub fn new(dimension: usize) -> Self {
         Self {
@@ -37,7 +47,7 @@ impl Term {
     }
 
     /// For a row that joins a cell with this weight, which is negative if it leaves.
-    #[inline]
+    #[inline(always)]
     pub fn set(
         &mut self,
         point: &[f64],
@@ -63,14 +73,15 @@ impl Term {
         self.whiten(inverse);
     }
 
-    #[inline]
+    #[inline(always)]
     fn whiten(&mut self, inverse: &Matrix) {
         for (axis, value) in self.whitened.iter_mut().enumerate() {
-            *value = dot(&inverse[axis][..=axis], &self.offset);
+            *value = dot(&inverse[axis], &self.offset[..padded(axis, inverse)]);
         }
     }
 
     /// Adds this term to the matrix that `inverse` whitens, in O(d²).
+    #[inline(always)]
     fn update(&mut self, inverse: &mut Matrix) {
         let (mut ratio, sum) = (1.0, &mut self.offset);
         sum.fill(0.0);
@@ -79,8 +90,8 @@ impl Term {
                 self.coefficient * value / ratio,
                 ratio + self.coefficient * value * value,
             );
-            let shrink = (ratio / next).sqrt();
-            for (entry, sum) in inverse[axis][..=axis].iter_mut().zip(sum.iter_mut()) {
+            let (shrink, len) = ((ratio / next).sqrt(), padded(axis, inverse));
+            for (entry, sum) in inverse[axis].iter_mut().zip(&mut sum[..len]) {
                 (*entry, *sum) = ((*entry - pull * *sum) * shrink, *sum + value * *entry);
             }
             ratio = next;
@@ -88,6 +99,7 @@ impl Term {
     }
 
     /// Carries `inverse` through a move, the positive term first. It spends both terms.
+    #[inline(always)]
     pub fn apply(leaving: &mut Self, joining: &mut Self, inverse: &mut Matrix) {
         leaving.update(inverse);
         joining.whiten(inverse);
@@ -95,7 +107,7 @@ impl Term {
     }
 
     /// Each determinant changes by the factor `1 + α q_aa − β q_bb − αβ (q_aa q_bb − q_ab²)`.
-    #[inline]
+    #[inline(always)]
     pub fn judge(leaving: &Self, joining: &Self, objective: Objective, caution: f64) -> Verdict {
         let Objective { nuisances, epsilon } = objective;
         let (alpha, beta) = (leaving.coefficient, -joining.coefficient);

@@ -1,24 +1,17 @@
 //! The steps of the exchange. Each one raises the criterion or changes nothing.
 
 use super::gain::{Term, Verdict};
+use super::options::DESCENT;
 use super::scan::{Scan, Suspect};
 use crate::error::Result;
-use crate::kernels::{DOMINANT, Label};
-use crate::linalg::{Matrix, add_scaled, scale, squared_distance};
+use crate::kernels::{DOMINANT, Label, vectorized};
+use crate::linalg::{Matrix, blend, squared_distance};
 use crate::objective::{Criterion, Evaluation};
 use crate::runtime::Runtime;
 use crate::sums::BinSums;
+use crate::sums::term::COUNT;
 use crate::table::Rows;
 
-/// The share of the means' last shift that a batch expects again.
-const MOMENTUM: f64 = 0.9;
-/// Fewer suspects than this are not worth a batch.
-const SMALLEST_BATCH: usize = 4;
-/// Rows that a scan covers in the time of a few exact gains.
-const ROWS_PER_TRIAL: usize = 100;
-
-/// A profiled nuisance whose whitened pivot is below this is barely seen.
-const BLIND: f64 = 0.1;
 /// A difference of two values counts as a gain when it exceeds this.
 const VALUE_TOLERANCE: f64 = 1e-12;
 
@@ -35,7 +28,7 @@ pub struct State<'a> {
 
 /// A row cannot leave a cell empty, nor so light that running sums lose what is left.
 fn can_leave(cells: &BinSums, cell: usize, weight: f64) -> bool {
-    cells.count(cell) > 1 && weight < (1.0 - DOMINANT) * cells.mass(cell)
+    cells.0[cell][COUNT] > 1.0 && weight < (1.0 - DOMINANT) * cells.mass(cell)
 }
 
 impl State<'_> {
@@ -63,8 +56,7 @@ impl State<'_> {
         let means = self.cells.means();
         let mut aimed = None;
         if let Some(mut ahead) = trail.take() {
-            scale(ahead.entries_mut(), -MOMENTUM);
-            add_scaled(ahead.entries_mut(), 1.0 + MOMENTUM, means.entries());
+            blend(&mut ahead, 1.0 + DESCENT.momentum, &means);
             let scan = self.scan(rows, labels, &ahead)?;
             let moved = self.batch(rows, labels, &scan);
             aimed = (moved > 0).then_some((scan, moved));
@@ -79,7 +71,10 @@ impl State<'_> {
         };
         *trail = (2 * moved >= self.cells.bins()).then_some(means);
         if moved == 0 {
-            moved = self.singles(rows, labels, &scan)?;
+            moved = vectorized(
+                #[inline(always)]
+                || self.singles(rows, labels, &scan),
+            )?;
         }
         self.moves += moved;
         Ok((scan, moved))
@@ -87,7 +82,7 @@ impl State<'_> {
 
     /// Whether the cells see a profiled nuisance so little that any batch overturns the regression.
     fn is_blind(&self) -> bool {
-        let barely_seen = |axis| self.evaluation.factor.pivot(axis) < BLIND;
+        let barely_seen = |axis| self.evaluation.factor.pivot(axis) < DESCENT.blind_pivot;
         self.criterion.is_profiled() && (0..self.criterion.objective.nuisances).any(barely_seen)
     }
 
@@ -109,37 +104,31 @@ impl State<'_> {
 
     /// Moves all suspects at once. That can lower the criterion, so it is checked.
     fn batch(&mut self, rows: &Rows, labels: &mut [Label], scan: &Scan) -> usize {
-        if scan.suspects.len() < SMALLEST_BATCH || self.is_blind() {
+        if scan.suspects.len() < DESCENT.smallest_batch || self.is_blind() {
             return 0;
         }
-        let (mut cells, mut point) = (self.cells.clone(), vec![0.0; rows.dimension()]);
-        let mut moves = scan.suspects.clone();
-        moves.retain(|&Suspect { row, rival, clear }| {
-            let (weight, own) = (
-                rows.read(row as usize, &mut point),
-                usize::from(labels[row as usize]),
-            );
-            let free = clear && can_leave(&cells, own, weight);
-            if free {
-                cells.relocate(&point, weight, own, rival.into());
+        let (mut cells, mut moves) = (self.cells.clone(), Vec::with_capacity(scan.suspects.len()));
+        for &Suspect { row, rival, clear } in &scan.suspects {
+            let (row, weight) = (row as usize, rows.weight(row as usize));
+            if clear && rival != labels[row] && can_leave(&cells, labels[row].into(), weight) {
+                cells.relocate(rows.point(row), weight, labels[row].into(), rival.into());
+                moves.push((row, rival));
             }
-            free
-        });
+        }
         if !self.adopt(cells) {
             return 0;
         }
-        moves
-            .iter()
-            .for_each(|&Suspect { row, rival, .. }| labels[row as usize] = rival);
+        moves.iter().for_each(|&(row, rival)| labels[row] = rival);
         moves.len()
     }
 
     /// Moves suspects one by one, each only for an exact gain.
+    #[inline(always)]
     fn singles(&mut self, rows: &Rows, labels: &mut [Label], scan: &Scan) -> Result<usize> {
         let mut point = vec![0.0; rows.dimension()];
         let mut terms = [Term::new(point.len()), Term::new(point.len())];
         // Once moves have made the list stale, a fresh scan is cheaper than going on.
-        let (mut failures, patience) = (0, 64 + rows.len() / ROWS_PER_TRIAL);
+        let (mut failures, patience) = (0, 64 + rows.len() / DESCENT.rows_per_trial);
         let (mut moved, mut stale, masses) = (0, false, self.cells.masses());
         for &Suspect { row, rival, .. } in &scan.suspects {
             self.runtime.check()?;
@@ -156,13 +145,6 @@ impl State<'_> {
             if !thorough && failures > patience {
                 break;
             }
-            let others = std::iter::once_with(|| {
-                if thorough || usize::from(rival) == own {
-                    other_targets(scan, &masses, &point, weight, own, rival.into())
-                } else {
-                    vec![]
-                }
-            });
             terms[0].set(
                 &point,
                 -weight,
@@ -170,13 +152,19 @@ impl State<'_> {
                 own,
                 &self.evaluation.factor.inverse,
             );
-            let rival = (usize::from(rival) != own).then_some(usize::from(rival));
-            let mut targets = rival.into_iter().chain(others.flatten());
-            if let Some(target) = targets.find(|&target| {
-                self.try_move(&point, weight, (own, target), &mut terms, &mut stale)
+            // The rival first, and the other cells only if that fails.
+            let (rival, mut others) = (usize::from(rival), None);
+            let mut next = (rival != own).then_some(rival);
+            while let Some(target) = next.take().or_else(|| {
+                let targets =
+                    || other_targets(scan, &masses, &point, weight, own, rival).into_iter();
+                (thorough || rival == own).then(|| others.get_or_insert_with(targets).next())?
             }) {
-                labels[row as usize] = target as Label;
-                (moved, failures) = (moved + 1, 0);
+                if self.try_move(&point, weight, (own, target), &mut terms, &mut stale) {
+                    labels[row as usize] = target as Label;
+                    (moved, failures) = (moved + 1, 0);
+                    break;
+                }
             }
         }
         if stale {
@@ -186,6 +174,7 @@ impl State<'_> {
     }
 
     /// `stale` tracks whether only the evaluation's inverse is up to date.
+    #[inline(always)]
     fn try_move(
         &mut self,
         point: &[f64],
@@ -204,7 +193,8 @@ impl State<'_> {
             Verdict::Loses => false,
             Verdict::Gains => {
                 Term::apply(leaving, joining, inverse);
-                self.cells.relocate(point, weight, own, target);
+                self.cells
+                    .relocate(point.iter().copied(), weight, own, target);
                 *stale = true;
                 true
             }
@@ -213,7 +203,7 @@ impl State<'_> {
                     self.evaluation = self.criterion.evaluate(&self.cells);
                 }
                 let mut cells = self.cells.clone();
-                cells.relocate(point, weight, own, target);
+                cells.relocate(point.iter().copied(), weight, own, target);
                 self.adopt(cells)
             }
         }

@@ -4,6 +4,7 @@
 //! its last value, ever more loosely, lets ordinary steps do the bulk of the work.
 
 use super::moves::State;
+use super::options::PROXIMAL;
 use super::{Budget, descend};
 use crate::error::Result;
 use crate::kernels::Label;
@@ -11,13 +12,6 @@ use crate::linalg::Matrix;
 use crate::objective::Criterion;
 use crate::runtime::Runtime;
 use crate::table::Rows;
-
-/// The proximal term weakens by this factor in each round.
-const SLACKENING: f64 = 0.3;
-const ROUNDS: i32 = 14;
-/// The band along the boundaries holds one in this many rows, and no fewer than this.
-const BAND_SHARE: usize = 24;
-const SMALLEST_BAND: usize = 2048;
 
 /// With `strength·|β − tilt|²` added under the minimum that defines S. `tilt` is nuisances by
 /// interests.
@@ -52,8 +46,8 @@ pub fn ease(
         max_scans,
         min_gain: 1e-4,
     };
-    for round in 0..ROUNDS * i32::from(criterion.is_profiled()) {
-        let held = with_proximal_term(criterion, &tilt, SLACKENING.powi(round));
+    for round in 0..PROXIMAL.rounds * i32::from(criterion.is_profiled()) {
+        let held = with_proximal_term(criterion, &tilt, PROXIMAL.slackening.powi(round));
         let fit = descend(rows, labels, bins, &held, budget, runtime)?;
         let held_back = fit.value() - criterion.evaluate(&fit.cells).value;
         (labels, tilt) = (fit.labels, criterion.tilt(&fit.evaluation.factor));
@@ -76,11 +70,14 @@ pub fn ease_boundaries(
     let firm = with_proximal_term(criterion, tilt, 1.0);
     let mut state = State::new(rows, &mut labels, bins, &firm, runtime)?;
     let (scan, _) = state.step(rows, &mut labels, &mut None)?;
-    let picked = scan.closest((rows.len() / BAND_SHARE).max(SMALLEST_BAND), runtime)?;
+    let picked = scan.closest(
+        (rows.len() / PROXIMAL.band_share).max(PROXIMAL.smallest_band),
+        runtime,
+    )?;
     let (mut cells, mut tilt) = (state.cells, criterion.tilt(&state.evaluation.factor));
     rows.with_some(&picked, &mut labels, runtime, |band, labels| {
-        for round in 1..ROUNDS {
-            let held = with_proximal_term(criterion, &tilt, SLACKENING.powi(round));
+        for round in 1..PROXIMAL.rounds {
+            let held = with_proximal_term(criterion, &tilt, PROXIMAL.slackening.powi(round));
             let mut state = State::at(cells, &held, runtime);
             state.settle(band, labels, 0)?;
             (cells, tilt) = (state.cells, criterion.tilt(&state.evaluation.factor));

@@ -3,12 +3,17 @@
 use rayon::prelude::*;
 
 use crate::error::Result;
-use crate::kernels::{BLOCK, Label, Margins, Screener, Targets, best_form};
+use crate::kernels::{
+    BLOCK, Label, Margins, Screener, Single, Targets, best_form, places_below, vectorized,
+};
 use crate::linalg::{Affine, Matrix};
 use crate::runtime::Runtime;
 use crate::table::Rows;
 
+/// Margins from which a quantile is read.
 const MARGIN_SAMPLE: usize = 256;
+/// Blocks that are screened before their suspects are listed.
+const TILE: usize = 8;
 
 /// Blocks in a parallel task: about fifty microseconds of work. No sum depends on it.
 fn blocks_per_task(bins: usize, dimension: usize) -> usize {
@@ -30,7 +35,7 @@ pub struct Scan {
     pub centres: Matrix,
     /// No other row's move can gain.
     pub suspects: Vec<Suspect>,
-    margins: Vec<[f32; BLOCK]>,
+    margins: Vec<Single>,
     len: usize,
 }
 
@@ -46,36 +51,45 @@ impl Scan {
     ) -> Result<Self> {
         let centres = means.times_transposed(&metric);
         let targets = Targets::new(&metric, &centres, masses, rows.weight(rows.len() / 2));
-        let mut margins = vec![[0.0; BLOCK]; rows.len().div_ceil(BLOCK)];
+        let mut margins = Single::zeros(rows.len().div_ceil(BLOCK))?;
         let size = blocks_per_task(masses.len(), rows.dimension());
         let mut parts = runtime.map(
             margins.par_chunks_mut(size).enumerate(),
             |(task, margins)| {
-                let mut screener = Screener::new(&targets);
-                let (mut own, mut found, mut suspects) =
-                    ([0; BLOCK], Margins::default(), Vec::with_capacity(64));
-                for (margins, (range, columns, weights)) in margins
-                    .iter_mut()
-                    .zip(rows.blocks(task * size * BLOCK..rows.len()))
-                {
-                    match labels[range.start..].first_chunk() {
-                        Some(whole) => own = *whole,
-                        None => own[..range.len()].copy_from_slice(&labels[range.clone()]),
+                let (mut screener, mut own) = (Screener::new(&targets), [0; BLOCK]);
+                let (mut found, mut places) = ([Margins::default(); TILE], Vec::with_capacity(64));
+                let mut suspects = Vec::with_capacity(64);
+                for (tile, margins) in margins.chunks_mut(TILE).enumerate() {
+                    let first = (task * size + tile * TILE) * BLOCK;
+                    let blocks = margins
+                        .iter_mut()
+                        .zip(&mut found)
+                        .zip(rows.blocks(first..rows.len()));
+                    for ((margins, found), (range, columns, weights)) in blocks {
+                        match labels[range.start..].first_chunk() {
+                            Some(whole) => own = *whole,
+                            None => own[..range.len()].copy_from_slice(&labels[range.clone()]),
+                        }
+                        screener.screen(columns, weights, &own, found);
+                        if range.len() < BLOCK {
+                            found.least[range.len()..].fill(f32::INFINITY);
+                        }
+                        *margins = found.least;
                     }
-                    screener.screen(columns, weights, &own, &mut found);
-                    if range.len() < BLOCK {
-                        found.least[range.len()..].fill(f32::INFINITY);
-                    }
-                    *margins = found.least.0;
-                    for lane in lanes_below(margins, 0.0) {
-                        let (row, rival) =
-                            ((range.start + lane) as u32, found.rivals[lane] as Label);
-                        suspects.push(Suspect {
-                            row,
-                            rival,
+                    places.clear();
+                    vectorized(
+                        #[inline(always)]
+                        || places_below(margins, 0.0, 0, &mut places),
+                    );
+                    suspects.extend(places.iter().map(|&place| {
+                        let (found, lane) =
+                            (&found[place as usize / BLOCK], place as usize % BLOCK);
+                        Suspect {
+                            row: first as u32 + place,
+                            rival: found.rivals[lane] as Label,
                             clear: found.most[lane] < 0.0,
-                        });
-                    }
+                        }
+                    }));
                 }
                 suspects
             },
@@ -96,11 +110,9 @@ impl Scan {
 
     /// About `count` rows with the smallest margins, the suspects among them.
     pub fn closest(&self, count: usize, runtime: &Runtime) -> Result<Vec<u32>> {
-        let margins = &self.margins.as_flattened()[..self.len];
-        let mut sample: Vec<f32> = margins
-            .iter()
-            .step_by((self.len / MARGIN_SAMPLE) | 1)
-            .copied()
+        let places = (0..self.len).step_by((self.len / MARGIN_SAMPLE) | 1);
+        let mut sample: Vec<f32> = places
+            .map(|row| self.margins[row / BLOCK][row % BLOCK])
             .collect();
         if count >= self.len {
             return Ok((0..self.len as u32).collect());
@@ -112,26 +124,15 @@ impl Scan {
             .max(0.0);
         let parts = runtime.map_chunks(self.len, |chunk| {
             let mut rows = Vec::with_capacity(chunk.len() / 3);
-            for start in chunk.step_by(BLOCK) {
-                rows.extend(
-                    lanes_below(&self.margins[start / BLOCK], limit)
-                        .map(|lane| (start + lane) as u32),
-                );
-            }
+            let margins = &self.margins[chunk.start / BLOCK..chunk.end.div_ceil(BLOCK)];
+            vectorized(
+                #[inline(always)]
+                || places_below(margins, limit, chunk.start, &mut rows),
+            );
             rows
         })?;
         Ok(parts.concat())
     }
-}
-
-#[inline(always)]
-fn lanes_below(margins: &[f32; BLOCK], limit: f32) -> impl Iterator<Item = usize> {
-    let mut bits = crate::kernels::below(margins, limit);
-    (0..bits.count_ones()).map(move |_| {
-        let lane = bits.trailing_zeros();
-        bits &= bits - 1;
-        lane as usize
-    })
 }
 
 /// Labels each row with the nearest of some points, in the metric with this root.

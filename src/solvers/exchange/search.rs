@@ -4,7 +4,9 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 
+use super::anneal::Annealer;
 use super::basins::{best_distinct, sort_best_first};
+use super::options::{SEARCH, Schedule};
 use super::proximal::ease;
 use super::starts::{Jumps, seeded};
 use super::summary::coarser_tables;
@@ -18,18 +20,6 @@ use crate::table::Rows;
 
 /// Up to this many rows, a search for the very optimum costs next to nothing.
 pub const TINY_TABLE: usize = 64;
-/// Rows times starts from arbitrary labels, on a tiny table.
-const ARBITRARY_ROWS: usize = 3072;
-/// Fits that jumps start from, and fits that go on to a larger table.
-const CHAINS: usize = 2;
-const PROMOTED: usize = 8;
-/// Rows times fits that a level may take, beyond a share of the whole table.
-const ROOM: usize = 40_000;
-/// Gains in log retention that end a descent on the summary, and on a larger table.
-const SUMMARY_GAIN: f64 = 2e-4;
-const LEVEL_GAIN: f64 = 3e-5;
-/// The gain in log retention that makes a jump a success.
-const WORTHWHILE: f64 = 5e-4;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Effort {
@@ -38,6 +28,8 @@ pub struct Effort {
     pub restart: u32,
     /// Seeded starts on the summary.
     pub starts: usize,
+    /// The most rounds of annealing. They find optima a little deeper, on these very rows.
+    pub annealings: usize,
     /// Passes over all rows in any one descent.
     pub max_scans: usize,
 }
@@ -83,21 +75,60 @@ pub fn search(
         effort,
         runtime,
     };
-    let mut levels = coarser_tables(rows, bins, &mut effort.random(0), runtime)?;
-    let mut fits = match levels.pop() {
-        None => search.explore(rows, known.take())?,
-        Some(summary) => {
-            let mut fits = search.explore(&summary, None)?;
-            while let Some(table) = levels.pop() {
-                fits.truncate(((ROOM + rows.len() / 2) / table.len()).max(1));
-                fits = search.promote(&table, &fits, effort.until_gain_below(LEVEL_GAIN))?;
-                runtime.report(0.5 / (1 + levels.len()) as f64);
-            }
-            fits.truncate(ROOM / rows.len() + 1);
-            let min_gain = if fits.len() > 1 { LEVEL_GAIN } else { 0.0 };
-            search.promote(rows, &fits, effort.until_gain_below(min_gain))?
-        }
+    let mut samples = coarser_tables(rows, bins, &mut effort.random(0), runtime)?;
+    let summary = samples.pop();
+    let tables: Vec<&Rows> = samples.iter().rev().chain([rows]).collect();
+    let annealed = tables
+        .iter()
+        .rposition(|table| table.len() <= SEARCH.most_annealed_rows)
+        .unwrap_or(0);
+    // Sweeps cannot follow a regression that swings with every move.
+    let sweeps =
+        !criterion.is_profiled() && rows.len() * rows.dimension() >= SEARCH.fewest_annealed_entries;
+    // In many dimensions exact moves are slow, and annealing does their work.
+    let wide = sweeps && rows.dimension() > SEARCH.widest_exact;
+    let rounds = match (wide, &summary) {
+        (true, summary) => summary.is_none().into(),
+        _ if annealed + 1 < tables.len() => effort.annealings.min(1),
+        _ => effort.annealings,
+    } * usize::from(sweeps);
+
+    let patience = if rounds > 0 {
+        SEARCH.patience_before_annealing
+    } else {
+        1.0
     };
+    let start = known.take_if(|_| summary.is_none());
+    let mut fits = search.explore(summary.as_ref().unwrap_or(rows), start, patience)?;
+    for (level, &table) in tables
+        .iter()
+        .enumerate()
+        .skip(if wide { annealed } else { 0 })
+    {
+        let last = level + 1 == tables.len();
+        let room = (SEARCH.room + if last { rows.len() } else { rows.len() / 2 }) / table.len();
+        if wide && level == annealed && summary.is_some() {
+            fits = search.reheat(table, &fits, 0)?;
+        } else if summary.is_some() {
+            let schedule = (sweeps && level > annealed).then(|| Schedule::cold(table.dimension()));
+            let jobs: Vec<_> = fits
+                .iter()
+                .take(room.max(1))
+                .map(|fit| (fit, schedule))
+                .collect();
+            let min_gain = if last && jobs.len() == 1 {
+                0.0
+            } else {
+                SEARCH.level_gain
+            };
+            fits = search.promote(table, &jobs, effort.until_gain_below(min_gain))?;
+        }
+        if level == annealed {
+            search.anneal(table, &mut fits, rounds)?;
+        }
+        fits = search.best(fits);
+        runtime.report(0.5 / (tables.len() - level) as f64);
+    }
     let best = search.finish(rows, fits.swap_remove(0))?;
     Ok(known.filter(|known| !best.beats(known)).unwrap_or(best))
 }
@@ -114,34 +145,31 @@ impl Search<'_> {
         )
     }
 
-    fn best(&self, mut fits: Vec<Fit>, more: Vec<Result<Fit>>) -> Result<Vec<Fit>> {
-        for fit in more {
-            fits.push(fit?);
-        }
-        Ok(best_distinct(fits, PROMOTED, self.criterion))
+    fn best(&self, fits: Vec<Fit>) -> Vec<Fit> {
+        best_distinct(fits, SEARCH.promoted, self.criterion)
     }
 
     /// Local optima from fresh starts, and from jumps out of the best of them.
-    fn explore(&self, rows: &Rows, known: Option<Fit>) -> Result<Vec<Fit>> {
+    fn explore(&self, rows: &Rows, known: Option<Fit>, patience: f64) -> Result<Vec<Fit>> {
         let arbitrary = match rows.len() {
-            len @ ..=TINY_TABLE => (ARBITRARY_ROWS / len).min(1 << len.min(12)),
+            len @ ..=TINY_TABLE => (SEARCH.arbitrary_rows / len).min(1 << len.min(12)),
             _ => 0,
         };
         let mut fits: Vec<Fit> = known.into_iter().collect();
         for starts in pieces(0..self.effort.starts + arbitrary, 64) {
-            fits = self.best(
-                fits,
-                self.runtime.map(starts, |start| self.start(rows, start))?,
-            )?;
+            for fit in self.runtime.map(starts, |start| self.start(rows, start))? {
+                fits.push(fit?);
+            }
+            fits = self.best(fits);
         }
-        let chains = fits.par_iter().take(CHAINS).enumerate();
+        let chains = fits.par_iter().take(SEARCH.chains).enumerate();
         for found in self
             .runtime
-            .map(chains, |(chain, fit)| self.jump(rows, fit, chain))?
+            .map(chains, |(chain, fit)| self.jump(rows, fit, chain, patience))?
         {
             fits.extend(found?);
         }
-        self.best(fits, vec![])
+        Ok(self.best(fits))
     }
 
     fn start(&self, rows: &Rows, start: usize) -> Result<Fit> {
@@ -152,8 +180,8 @@ impl Search<'_> {
             runtime,
         } = *self;
         let (mut random, budget) = (
-            effort.random(1 + CHAINS + start),
-            effort.until_gain_below(SUMMARY_GAIN),
+            effort.random(1 + SEARCH.chains + start),
+            effort.until_gain_below(SEARCH.summary_gain),
         );
         let identity = Matrix::identity(rows.dimension());
         // A profiled optimum need not follow the efficient score, nor on a tiny table any geometry.
@@ -183,21 +211,24 @@ impl Search<'_> {
     }
 
     /// Jumps from the best fit so far, until that has long failed to pay.
-    fn jump(&self, rows: &Rows, start: &Fit, chain: usize) -> Result<Vec<Fit>> {
+    fn jump(&self, rows: &Rows, start: &Fit, chain: usize, patience: f64) -> Result<Vec<Fit>> {
         let (mut random, budget) = (
             self.effort.random(1 + chain),
-            self.effort.until_gain_below(SUMMARY_GAIN),
+            self.effort.until_gain_below(SEARCH.summary_gain),
         );
         // Each success shows a rugged landscape, and buys more patience.
+        let trust = (SEARCH.faithful_dimensions / rows.dimension() as f64).min(1.0);
+        let (share, worth) = (trust * patience, SEARCH.worthwhile / trust.powi(2));
         let patience = |successes: usize| {
-            self.bins.min(32) * (3 + successes.min(9)) / 4 + (512 / rows.len()).min(32)
+            ((self.bins.min(32) * (3 + successes.min(9)) / 4) as f64 * share) as usize
+                + (512 / rows.len()).min(32)
         };
         let (mut fits, mut jumps) = (vec![start.clone()], Jumps::new(rows, start, self.criterion));
         let (mut successes, mut failures) = (0, 0);
         while failures < patience(successes) && self.bins > 1 {
             let fit = self.descend(rows, jumps.next(rows, &mut random, self.runtime)?, budget)?;
             failures += 1;
-            if fit.value() - fits[0].value() > WORTHWHILE * self.criterion.interests() as f64 {
+            if fit.value() - fits[0].value() > worth * self.criterion.interests() as f64 {
                 (successes, failures) = (successes + 1, 0);
             }
             if fit.beats(&fits[0]) {
@@ -205,24 +236,77 @@ impl Search<'_> {
             }
             fits.push(fit);
             sort_best_first(&mut fits);
-            fits.truncate(4 * PROMOTED);
+            fits.truncate(4 * SEARCH.promoted);
         }
         Ok(fits)
     }
 
-    /// Carries fits to a larger table by their nearest-cell rules.
-    fn promote(&self, rows: &Rows, fits: &[Fit], budget: Budget) -> Result<Vec<Fit>> {
-        let promoted = self.runtime.map(fits, |fit| {
-            let factor = &fit.evaluation.factor;
-            let labels = nearest(
-                rows,
-                &fit.cells.means(),
-                &self.criterion.metric(&factor.inverse),
-                self.runtime,
-            )?;
-            self.descend_eased(rows, labels, self.criterion.tilt(factor), budget)
+    /// Adds annealed fits, until two that were found apart agree on the best value.
+    fn anneal(&self, rows: &Rows, fits: &mut Vec<Fit>, rounds: usize) -> Result<()> {
+        let agreement = SEARCH.agreement * self.criterion.interests() as f64;
+        for round in 0..rounds {
+            sort_best_first(fits);
+            if fits
+                .get(1)
+                .is_none_or(|second| fits[0].value() - second.value() < agreement)
+            {
+                break;
+            }
+            let starts = best_distinct(fits.clone(), SEARCH.chains, self.criterion);
+            fits.extend(self.reheat(rows, &starts, round)?);
+        }
+        Ok(())
+    }
+
+    /// One annealed fit for each chain, from the first of some fits.
+    fn reheat(&self, rows: &Rows, fits: &[Fit], round: usize) -> Result<Vec<Fit>> {
+        let chains = round * SEARCH.chains..(round + 1) * SEARCH.chains;
+        let hot = |chain| {
+            Some(Schedule::hot(
+                rows.dimension(),
+                rows.len() / self.bins,
+                chain,
+            ))
+        };
+        let jobs: Vec<_> = fits.iter().cycle().zip(chains.map(hot)).collect();
+        self.promote(rows, &jobs, self.effort.until_gain_below(SEARCH.level_gain))
+    }
+
+    /// Carries fits to a larger table by their nearest-cell rules, and any sweeps.
+    fn promote(
+        &self,
+        rows: &Rows,
+        jobs: &[(&Fit, Option<Schedule>)],
+        budget: Budget,
+    ) -> Result<Vec<Fit>> {
+        let Self {
+            criterion,
+            bins,
+            runtime,
+            ..
+        } = *self;
+        let swept = jobs.iter().any(|job| job.1.is_some());
+        let annealer = swept.then(|| Annealer::new(rows, runtime)).transpose()?;
+        let starts = runtime.map(jobs, |&(fit, schedule)| {
+            let metric = criterion.metric(&fit.evaluation.factor.inverse);
+            let labels = nearest(rows, &fit.cells.means(), &metric, runtime)?;
+            match annealer.as_ref().zip(schedule) {
+                Some((annealer, schedule)) => {
+                    annealer.anneal(labels, bins, criterion, schedule, runtime)
+                }
+                None => Ok(labels),
+            }
         })?;
-        self.best(vec![], promoted)
+        drop(annealer);
+        let fits = runtime.map(starts.into_par_iter().zip(jobs), |(labels, (fit, _))| {
+            self.descend_eased(
+                rows,
+                labels?,
+                criterion.tilt(&fit.evaluation.factor),
+                budget,
+            )
+        })?;
+        fits.into_iter().collect()
     }
 
     fn descend_eased(

@@ -3,6 +3,7 @@
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 
+use super::options::SEARCH;
 use super::{Fit, nearest};
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Label, residuals, squared_norms, transform};
@@ -11,8 +12,6 @@ use crate::objective::Criterion;
 use crate::runtime::Runtime;
 use crate::table::Rows;
 
-/// Up to this many cells compete to be merged away.
-const TOURNAMENT: usize = 4;
 /// Draws a row with a chance proportional to its entry.
 fn draw(chances: &[Column], rows: usize, random: &mut ChaCha8Rng) -> usize {
     let totals: Vec<f64> = chances.iter().map(|block| block.total()).collect();
@@ -133,7 +132,7 @@ impl Jumps {
         random: &mut ChaCha8Rng,
         runtime: &Runtime,
     ) -> Result<Vec<Label>> {
-        let entrants = random.random_range(1..=TOURNAMENT);
+        let entrants = random.random_range(1..=SEARCH.tournament);
         let merges =
             (0..entrants).map(|_| self.cheapest_merge(random.random_range(0..self.masses.len())));
         let (_, freed, partner) = merges

@@ -3,15 +3,11 @@
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 
+use super::options::SEARCH;
 use crate::error::Result;
 use crate::linalg::{add_scaled, argmax, scale};
 use crate::runtime::Runtime;
 use crate::table::{Rows, subsample};
-
-/// Rows of the summary for each bin.
-const SUMMARY_PER_BIN: usize = 24;
-/// Each sample is this many times smaller than the last.
-const THINNING: usize = 6;
 
 /// Ever smaller stand-ins for the rows: samples, then a summary. None if the rows are few already.
 pub fn coarser_tables(
@@ -20,12 +16,17 @@ pub fn coarser_tables(
     random: &mut ChaCha8Rng,
     runtime: &Runtime,
 ) -> Result<Vec<Rows>> {
-    let summary = (SUMMARY_PER_BIN * bins).max(96);
+    let summary = (SEARCH.summary_per_bin * bins).max(96);
     let mut levels: Vec<Rows> = vec![];
     loop {
         let finer = levels.last().unwrap_or(rows);
-        let coarser = if finer.len() / THINNING >= 8 * summary {
-            subsample(finer, finer.len() / THINNING, random.random(), runtime)?
+        let coarser = if finer.len() / SEARCH.thinning >= 8 * summary {
+            subsample(
+                finer,
+                finer.len() / SEARCH.thinning,
+                random.random(),
+                runtime,
+            )?
         } else if finer.len() > 3 * summary {
             aggregate(finer, summary, runtime)?
         } else {

@@ -1,10 +1,13 @@
 //! A histogram that stands in for a sort: only buckets that a cut may enter are ever ordered.
 
+use std::cmp::Ordering::Less;
+
 use rayon::prelude::*;
 
-use super::group::Run;
+use super::run::{Run, Weighted};
 use crate::error::Result;
 use crate::kernels::vectorized;
+use crate::memory::with_capacity;
 use crate::runtime::{CHUNK, Runtime};
 
 /// Partial histograms; fixed, so that sums do not depend on the threads.
@@ -13,14 +16,14 @@ const QUANTILE_SAMPLE: usize = 128;
 
 /// Values with weights, and the powers of two that bring both into working range.
 #[derive(Clone, Copy)]
-pub struct Points<'a> {
+pub struct Values<'a> {
     pub values: &'a [f64],
     pub weights: Option<&'a [f64]>,
     pub scale: f64,
     pub weight_scale: f64,
 }
 
-impl Points<'_> {
+impl Values<'_> {
     #[inline(always)]
     pub fn get(&self, row: usize) -> (f64, f64) {
         let weight = self
@@ -82,7 +85,7 @@ pub struct Buckets {
 }
 
 impl Buckets {
-    pub fn new(points: Points, count: usize, runtime: &Runtime) -> Result<Self> {
+    pub fn new(points: Values, count: usize, runtime: &Runtime) -> Result<Self> {
         let rows = points.values.len();
         let (centre, width) = centre_and_width(points.values);
         let mut bucket_of = vec![0u16; rows];
@@ -146,61 +149,83 @@ impl Buckets {
         })
     }
 
-    /// The runs in order, with those that are `open` broken into their distinct values.
+    /// The distinct values of the `open` runs with their weights, ascending, and the new number of
+    /// each old place between runs. Any other run stands as one value.
     pub fn opened(
         &self,
-        points: Points,
-        open: impl Fn(usize) -> bool,
+        points: Values,
+        open: impl Iterator<Item = bool>,
         runtime: &Runtime,
-    ) -> Result<Vec<Run>> {
+    ) -> Result<(Vec<Weighted>, Vec<usize>)> {
         let (mut next, mut sizes, mut total) = (vec![u32::MAX; self.count], vec![], 0);
-        for (place, (&(bucket, rows), run)) in self.filled.iter().zip(&self.runs).enumerate() {
-            let size = if run.low < run.high && open(place) {
-                rows
-            } else {
-                0
-            };
+        for ((&(bucket, rows), run), open) in self.filled.iter().zip(&self.runs).zip(open) {
+            let size = rows * usize::from(open && run.low < run.high);
             if size > 0 {
                 next[bucket] = total as u32;
             }
-            total += size;
-            sizes.push(size);
+            total += size.max(1);
+            sizes.push(size.max(1));
         }
-        let mut gathered = vec![(0.0, 0.0); total];
-        for (chunk, buckets) in self.bucket_of.chunks(CHUNK).enumerate() {
+        let wanted = runtime.map_chunks(self.bucket_of.len(), |rows| {
+            let (mut wanted, mut count) = ([0; CHUNK], 0);
+            // Without a branch, which would be a coin toss.
+            for (place, &bucket) in self.bucket_of[rows].iter().enumerate() {
+                wanted[count % CHUNK] = place as u16;
+                count += usize::from(next[usize::from(bucket)] != u32::MAX);
+            }
+            wanted[..count].to_vec()
+        })?;
+        let mut gathered = with_capacity(total)?;
+        for (run, &size) in self.runs.iter().zip(&sizes) {
             runtime.check()?;
-            for (row, &bucket) in (chunk * CHUNK..).zip(buckets) {
-                let place = &mut next[usize::from(bucket)];
-                if *place != u32::MAX && points.get(row).1 > 0.0 {
-                    gathered[*place as usize] = points.get(row);
+            gathered.resize(gathered.len() + size, (run.low, run.weight));
+        }
+        for (chunk, places) in wanted.into_iter().enumerate() {
+            runtime.check()?;
+            for row in places
+                .into_iter()
+                .map(|place| chunk * CHUNK + usize::from(place))
+            {
+                let (place, point) = (&mut next[usize::from(self.bucket_of[row])], points.get(row));
+                if point.1 > 0.0 {
+                    gathered[*place as usize] = point;
                     *place += 1;
                 }
             }
         }
         let mut rest = gathered.as_mut_slice();
-        let mut parts: Vec<&mut [(f64, f64)]> = sizes
+        let mut parts: Vec<&mut [Weighted]> = sizes
             .iter()
             .filter_map(|&size| rest.split_off_mut(..size))
             .collect();
         let per_task = (parts.len() * CHUNK / total.max(1)).max(1);
         runtime.map(parts.par_chunks_mut(per_task), |parts| {
-            parts
-                .iter_mut()
-                .for_each(|part| part.sort_unstable_by(|left, right| left.0.total_cmp(&right.0)));
+            parts.iter_mut().for_each(|part| {
+                part.sort_unstable_by(|left, right| {
+                    if left.0 < right.0 {
+                        Less
+                    } else {
+                        (left.0 > right.0).cmp(&false)
+                    }
+                })
+            });
         })?;
-        let mut runs = Vec::with_capacity(total + parts.len());
-        for (part, &whole) in parts.iter().zip(&self.runs) {
-            if part.is_empty() {
-                runs.push(whole);
+        let (mut start, mut len, mut places) = (0, 0, vec![0]);
+        for size in sizes {
+            runtime.check()?;
+            for place in start..start + size {
+                if place > start && gathered[place].0 == gathered[len - 1].0 {
+                    gathered[len - 1].1 += gathered[place].1;
+                } else {
+                    gathered[len] = gathered[place];
+                    len += 1;
+                }
             }
-            for equal in part.chunk_by(|left, right| left.0 == right.0) {
-                runs.push(Run::point(
-                    equal[0].0,
-                    equal.iter().map(|point| point.1).sum(),
-                ));
-            }
+            start += size;
+            places.push(len);
         }
-        Ok(runs)
+        gathered.truncate(len);
+        Ok((gathered, places))
     }
 }
 

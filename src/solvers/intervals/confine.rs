@@ -1,4 +1,4 @@
-//! The dynamic program, on ever finer nodes within ever narrower windows.
+//! Holding the cuts to ever narrower windows, on ever finer nodes.
 //!
 //! For fixed centres the between-cell sum is convex in each value, so moving a node's weight to its
 //! two ends, with its mean kept, can only raise it. The program on those atoms therefore bounds
@@ -7,25 +7,25 @@
 
 use std::ops::Range;
 
-use super::group::{Group, Ranges, Run};
+use super::program::{Window, best_cuts, least_losses};
+use super::run::{Item, Run};
 use crate::error::Result;
-use crate::linalg::argmax;
 use crate::runtime::Runtime;
 
-/// Spread goes as the cube of a node's width, so this makes nodes three times narrower.
-const REFINEMENT: f64 = 27.0;
-/// With fewer nodes for each bin, the bounds are too loose to drop anything.
-const NODES_PER_BIN: usize = 6;
-const ROUNDING: f64 = 1e-11;
-
-/// The first and last place that a cut can take. Place `i` is just before run or atom `i`.
-pub type Window = (usize, usize);
-
-pub struct Confinement {
-    pub windows: Vec<Window>,
-    /// The optimal cuts, if every run within a window is a single value.
-    pub cuts: Vec<usize>,
+/// These decide the speed, never the answer.
+struct Refinement {
+    /// Spread goes as the cube of a node's width, so 27 makes nodes three times narrower.
+    spread_ratio: f64,
+    /// With fewer nodes for each bin, the bounds are too loose to drop anything.
+    nodes_per_bin: usize,
 }
+
+const REFINEMENT: Refinement = Refinement {
+    spread_ratio: 27.0,
+    nodes_per_bin: 4,
+};
+/// Rounding moves a loss by less than this share.
+const ROUNDING: f64 = 1e-11;
 
 struct Node {
     items: Range<usize>,
@@ -34,240 +34,278 @@ struct Node {
     open: bool,
 }
 
-/// Narrows down where `bins − 1` optimal cuts of ascending runs can fall.
-pub fn confine(runs: &[Run], bins: usize, runtime: &Runtime) -> Result<Confinement> {
-    let mut found = Confinement {
-        windows: vec![(0, runs.len()); bins - 1],
-        cuts: vec![0; bins - 1],
-    };
-    let mut nodes = vec![Node {
-        items: 0..runs.len(),
-        run: Run::joined(runs),
-        open: bins > 1,
-    }];
-    let mut wanted = NODES_PER_BIN * bins;
-    while let Some(widest) = widest_divisible(&nodes) {
-        runtime.check()?;
-        // The first step can go straight to the wanted size.
-        let step = if nodes.len() == 1 {
-            (wanted as f64).powi(3) / 8.0
-        } else {
-            REFINEMENT
-        };
-        nodes = refine(runs, nodes, widest / step.max(REFINEMENT));
-        if nodes.len() >= wanted || widest_divisible(&nodes).is_none() {
-            wanted = 0;
-            found = narrow(&nodes, &found.windows, runtime)?;
-            nodes = close(nodes, &found.windows);
+/// Where the optimal cuts of ascending runs can fall.
+pub struct Confinement {
+    nodes: Vec<Node>,
+    windows: Vec<Window>,
+}
+
+/// The nodes as the program sees them.
+struct Relaxation {
+    atoms: Vec<Run>,
+    /// Each place between atoms stands for a window of places between runs.
+    places: Vec<Window>,
+    windows: Vec<Window>,
+    /// The scatter that moving weight to the ends of the nodes has added, and its limit.
+    added_loss: f64,
+    spread: f64,
+}
+
+impl Confinement {
+    pub fn new(runs: &[Run], bins: usize) -> Self {
+        Self {
+            nodes: vec![Node {
+                items: 0..runs.len(),
+                run: Run::joined(runs),
+                open: bins > 1,
+            }],
+            windows: vec![(0, runs.len()); bins - 1],
         }
     }
-    Ok(found)
-}
 
-/// The largest spread among open nodes of several runs, if dividing them would tighten the bound.
-fn widest_divisible(nodes: &[Node]) -> Option<f64> {
-    let widest = |divisible: bool| {
-        let open = nodes
+    /// Whether a cut may fall inside each run.
+    pub fn open_runs(&self) -> impl Iterator<Item = bool> {
+        self.nodes
             .iter()
-            .filter(|node| node.open && (node.items.len() > 1) == divisible);
-        open.map(|node| node.run.spread()).reduce(f64::max)
-    };
-    widest(true).filter(|&spread| spread * REFINEMENT >= widest(false).unwrap_or(0.0))
+            .flat_map(|node| node.items.clone().map(|_| node.open))
+    }
+
+    /// Follows the runs as they are broken up: what was place `i` is now `places[i]`.
+    pub fn renumber(&mut self, places: &[usize]) {
+        for Node { items, .. } in &mut self.nodes {
+            *items = places[items.start]..places[items.end];
+        }
+        for window in &mut self.windows {
+            *window = (places[window.0], places[window.1]);
+        }
+    }
+
+    /// Narrows the windows as far as these runs allow.
+    pub fn tighten(&mut self, runs: &[impl Item], runtime: &Runtime) -> Result<()> {
+        let Refinement {
+            spread_ratio,
+            nodes_per_bin,
+        } = REFINEMENT;
+        let wanted = nodes_per_bin * (self.windows.len() + 1);
+        // The first step can go straight to the wanted size.
+        let mut ratio = if self.nodes.len() == 1 {
+            (wanted as f64).powi(3) / 8.0
+        } else {
+            0.0
+        };
+        let mut loose = self.nodes.len() == 1;
+        while let Some(widest) = self.widest_divisible() {
+            let (limit, mut finer) = (
+                widest / ratio.max(spread_ratio),
+                Vec::with_capacity(4 * self.nodes.len()),
+            );
+            for node in std::mem::take(&mut self.nodes) {
+                runtime.check()?;
+                divide(node, runs, limit, &mut finer);
+            }
+            (self.nodes, ratio) = (finer, 0.0);
+            loose &= self.nodes.len() < wanted;
+            if !loose && self.nodes.iter().any(Node::is_vague) {
+                self.narrow(runtime)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The optimal cells, once every open node is a single value, and so a single atom.
+    pub fn cells(&self, runtime: &Runtime) -> Result<Vec<Run>> {
+        let Relaxation { atoms, windows, .. } = self.relaxed();
+        let mut cuts = best_cuts(&atoms, &windows, &least_losses(&atoms, &windows, runtime)?);
+        cuts.truncate(atoms.len() - 1);
+        cuts.push(atoms.len());
+        let mut start = 0;
+        let cell = |(cell, &cut): (usize, &usize)| {
+            // A cell is empty only if there are too few values, or losses tie at zero by underflow.
+            let end = cut.clamp(start + 1, atoms.len() + cell + 1 - cuts.len());
+            Run::joined(&atoms[std::mem::replace(&mut start, end)..end])
+        };
+        Ok(cuts.iter().enumerate().map(cell).collect())
+    }
+
+    /// The largest spread among open nodes of several runs, if dividing them would tighten the bound.
+    fn widest_divisible(&self) -> Option<f64> {
+        let mut widest = [-1.0; 2];
+        for node in self.nodes.iter().filter(|node| node.open) {
+            let widest = &mut widest[usize::from(node.items.len() > 1)];
+            *widest = node.run.spread().max(*widest);
+        }
+        let [whole, divisible] = widest;
+        (divisible * REFINEMENT.spread_ratio >= whole.max(0.0)).then_some(divisible)
+    }
+
+    fn relaxed(&self) -> Relaxation {
+        let size = 2 * self.nodes.len() + 1;
+        let (mut atoms, mut places) = (Vec::with_capacity(size), Vec::with_capacity(size));
+        let atom = |weight: f64, value| Run::point(value, weight.max(f64::MIN_POSITIVE));
+        let (mut added_loss, mut spread, mut carried) = (0.0, 0.0, 0.0);
+        places.push((0, 0));
+        for (index, node @ Node { items, run, .. }) in self.nodes.iter().enumerate() {
+            if !node.is_vague() {
+                atoms.push(Run {
+                    weight: (run.weight + carried).max(f64::MIN_POSITIVE),
+                    ..*run
+                });
+                places.push((items.end, items.end));
+                carried = 0.0;
+                continue;
+            }
+            // Where the next node follows closely, the two share an end, which halves the atoms.
+            let close = |next: &&Node| next.open && next.run.low - run.high < run.high - run.low;
+            let shared = self
+                .nodes
+                .get(index + 1)
+                .filter(close)
+                .map(|next| next.run.low);
+            let width = shared.unwrap_or(run.high) - run.low;
+            let (share, reach) = (
+                (run.offset / width).clamp(0.0, 1.0),
+                run.weight * width * width,
+            );
+            (added_loss, spread) = (added_loss + reach * share * (1.0 - share), spread + reach);
+            atoms.push(atom(run.weight * (1.0 - share) + carried, run.low));
+            places.push((items.start, items.end));
+            carried = run.weight * share;
+            if shared.is_none() {
+                atoms.push(atom(std::mem::take(&mut carried), run.high));
+                places.push((items.end, items.end));
+            }
+        }
+        let touching = |&(first, last): &Window| {
+            let end = places.partition_point(|place| place.0 <= last);
+            (places.partition_point(|place| place.1 < first), end - 1)
+        };
+        let windows = self.windows.iter().map(touching).collect();
+        Relaxation {
+            atoms,
+            places,
+            windows,
+            added_loss,
+            spread,
+        }
+    }
+
+    /// Drops the places whose bound is worse than a known partition.
+    fn narrow(&mut self, runtime: &Runtime) -> Result<()> {
+        let Relaxation {
+            atoms,
+            places,
+            windows,
+            added_loss,
+            spread,
+        } = self.relaxed();
+        let forward = || -> Result<_> {
+            let before = least_losses(&atoms, &windows, runtime)?;
+            let known = self.loss_at_nearest(&atoms, &best_cuts(&atoms, &windows, &before));
+            Ok((
+                before,
+                (added_loss + known) * (1.0 + ROUNDING) + ROUNDING * spread,
+            ))
+        };
+        let backward = || {
+            let mirrored = |&(first, last): &Window| (atoms.len() - last, atoms.len() - first);
+            let windows: Vec<Window> = windows.iter().rev().map(mirrored).collect();
+            least_losses(
+                &atoms.iter().rev().copied().collect::<Vec<_>>(),
+                &windows,
+                runtime,
+            )
+        };
+        let (before, after) = rayon::join(forward, backward);
+        let ((before, known), after) = (before?, after?);
+        let losses = before.iter().zip(after.iter().rev());
+        for ((window, &(first, last)), (before, after)) in
+            self.windows.iter_mut().zip(&windows).zip(losses)
+        {
+            let survives = |&place: &usize| before[place - first] + after[last - place] <= known;
+            let low = (first..=last).find(survives).unwrap_or(first);
+            let high = (low..=last).rfind(survives).unwrap_or(last);
+            *window = (places[low].0.max(window.0), places[high].1.min(window.1));
+        }
+        let windows = &mut self.windows;
+        for cut in 1..windows.len() {
+            let mirror = windows.len() - 1 - cut;
+            windows[cut].1 = windows[cut].1.max(windows[cut - 1].1);
+            windows[mirror].0 = windows[mirror].0.min(windows[mirror + 1].0);
+        }
+        self.close();
+        Ok(())
+    }
+
+    /// Marks the nodes that no cut can enter, and joins those that no cut can part.
+    fn close(&mut self) {
+        let mut windows = &self.windows[..];
+        let mut holds = |first: usize, last: usize| {
+            while windows.first().is_some_and(|window| window.1 < last) {
+                windows = &windows[1..];
+            }
+            windows.first().is_some_and(|window| window.0 <= first)
+        };
+        self.nodes[0].open = holds(0, self.nodes[0].items.end);
+        self.nodes.dedup_by(|node, last| {
+            let parted = holds(node.items.start, node.items.start);
+            node.open = holds(node.items.start, node.items.end);
+            if !parted {
+                (last.run, last.items.end) = (Run::joined(&[last.run, node.run]), node.items.end);
+            }
+            !parted
+        });
+    }
+
+    /// The loss when each whole node goes to the nearest mean of some cells of atoms.
+    fn loss_at_nearest(&self, atoms: &[Run], cuts: &[usize]) -> f64 {
+        let ends = [&[0], cuts, &[atoms.len()]].concat();
+        let cells = ends
+            .windows(2)
+            .map(|ends| &atoms[ends[0]..ends[1]])
+            .filter(|cell| !cell.is_empty());
+        let centres: Vec<Run> = cells.map(Run::joined).collect();
+        let mut centres = &centres[..];
+        let losses = self.nodes.iter().map(|Node { run, .. }| {
+            while matches!(centres, [current, next, ..] if run.gap(next).abs() <= run.gap(current).abs()) {
+                centres = &centres[1..];
+            }
+            run.weight * run.gap(&centres[0]).powi(2)
+        });
+        losses.sum()
+    }
 }
 
-fn refine(runs: &[Run], nodes: Vec<Node>, limit: f64) -> Vec<Node> {
-    fn halve(
-        runs: &[Run],
-        items: Range<usize>,
-        mean_weight: f64,
-        limit: f64,
-        nodes: &mut Vec<Node>,
-    ) {
-        let (low, high) = (runs[items.start].low, runs[items.end - 1].high);
-        if items.len() == 1
-            || mean_weight * items.len() as f64 * (high - low) * (high - low) < limit
-        {
-            return nodes.push(Node {
+impl Node {
+    /// Whether a cut may fall between its values.
+    fn is_vague(&self) -> bool {
+        self.open && self.run.high > self.run.low
+    }
+}
+
+/// Cuts an open node into even parts, until each is one run or has less spread than `limit`.
+fn divide(node: Node, runs: &[impl Item], limit: f64, nodes: &mut Vec<Node>) {
+    let (spread, Range { start, end }) = (node.run.spread(), node.items);
+    if !node.open || end - start == 1 || spread < limit {
+        return nodes.push(Node {
+            items: start..end,
+            ..node
+        });
+    }
+    let parts = (2 + usize::from(spread > 8.0 * limit) + usize::from(spread > 27.0 * limit))
+        .min(end - start);
+    let mut first = start;
+    for part in 1..=parts {
+        let items = first..start + (end - start) * part / parts;
+        first = items.end;
+        divide(
+            Node {
                 run: Run::joined(&runs[items.clone()]),
                 items,
                 open: true,
-            });
-        }
-        let below = runs[items.clone()].partition_point(|run| run.low < 0.5 * (low + high));
-        let middle = items.start + below.clamp(1, items.len() - 1);
-        halve(runs, items.start..middle, mean_weight, limit, nodes);
-        halve(runs, middle..items.end, mean_weight, limit, nodes);
+            },
+            runs,
+            limit,
+            nodes,
+        );
     }
-
-    let mut finer = Vec::with_capacity(3 * nodes.len());
-    for node in nodes {
-        if node.open && node.run.spread() >= limit {
-            let mean_weight = (node.run.weight / node.items.len() as f64).max(f64::MIN_POSITIVE);
-            halve(runs, node.items, mean_weight, limit, &mut finer);
-        } else {
-            finer.push(node);
-        }
-    }
-    finer
-}
-
-/// Whether some window holds both places. Windows ascend at both ends.
-pub fn within(windows: &[Window], first: usize, last: usize) -> bool {
-    let window = windows.get(windows.partition_point(|window| window.1 < last));
-    window.is_some_and(|window| window.0 <= first)
-}
-
-/// Marks the nodes that no cut can enter, and joins those that no cut can part.
-fn close(nodes: Vec<Node>, windows: &[Window]) -> Vec<Node> {
-    let mut closed: Vec<Node> = Vec::with_capacity(nodes.len());
-    for mut node in nodes {
-        node.open = within(windows, node.items.start, node.items.end);
-        match closed.last_mut() {
-            Some(last) if !node.open && !within(windows, node.items.start, node.items.start) => {
-                last.run = Run::joined(&[last.run, node.run]);
-                last.items.end = node.items.end;
-            }
-            _ => closed.push(node),
-        }
-    }
-    closed
-}
-
-fn narrow(nodes: &[Node], windows: &[Window], runtime: &Runtime) -> Result<Confinement> {
-    // Each place between atoms stands for a window of places between runs.
-    let (mut atoms, mut places) = (
-        Vec::with_capacity(2 * nodes.len()),
-        Vec::with_capacity(2 * nodes.len() + 1),
-    );
-    let (mut added_loss, mut spread) = (0.0, 0.0);
-    for Node { items, run, open } in nodes {
-        places.push((items.start, items.start));
-        if *open && run.high > run.low {
-            let share = (run.offset / (run.high - run.low)).clamp(0.0, 1.0);
-            atoms.push(Group::atom(run.weight * (1.0 - share), run.low, 0.0));
-            atoms.push(Group::atom(run.weight * share, run.high, 0.0));
-            places.push((items.start, items.end));
-            added_loss += run.spread() * share * (1.0 - share);
-            spread += run.spread();
-        } else {
-            atoms.push(Group::atom(run.weight, run.low, run.offset));
-        }
-    }
-    let (count, end) = (atoms.len(), nodes[nodes.len() - 1].items.end);
-    places.push((end, end));
-    let place = |item: usize| places.partition_point(|place| *place < (item, item));
-    let forward: Vec<Window> = windows
-        .iter()
-        .map(|&(first, last)| (place(first), place(last)))
-        .collect();
-    let backward: Vec<Window> = forward
-        .iter()
-        .rev()
-        .map(|&(first, last)| (count - last, count - first))
-        .collect();
-
-    let ranges = Ranges::new(&atoms);
-    let loss = |start, end| ranges.group(start, end).loss;
-    let before = least_losses(&forward, loss, runtime)?;
-
-    let (mut cuts, mut centres, mut next) = (vec![0; windows.len()], vec![], count);
-    for (cut, &(first, last)) in forward.iter().enumerate().rev() {
-        let totals =
-            (first..=last.min(next)).map(|place| -before[cut][place - first] - loss(place, next));
-        let best = first + argmax(totals);
-        centres.push(ranges.group(best, next));
-        (cuts[cut], next) = (places[best].0, best);
-    }
-    if spread == 0.0 && nodes.iter().all(|node| !node.open || node.items.len() == 1) {
-        return Ok(Confinement {
-            windows: cuts.iter().map(|&cut| (cut, cut)).collect(),
-            cuts,
-        });
-    }
-    centres.push(ranges.group(0, next));
-    centres.retain(|centre| centre.weight > 0.0);
-    let known =
-        (added_loss + loss_at_nearest(nodes, centres)) * (1.0 + ROUNDING) + ROUNDING * spread;
-
-    let after = least_losses(
-        &backward,
-        |start, end| loss(count - end, count - start),
-        runtime,
-    )?;
-    let survivors = forward.iter().zip(before.iter().zip(after.iter().rev()));
-    let mut windows: Vec<Window> = survivors
-        .map(|(&(first, last), (before, after))| {
-            let survives = |&place: &usize| before[place - first] + after[last - place] <= known;
-            let low = (first..=last).find(survives).unwrap_or(first);
-            (
-                places[low].0,
-                places[(low..=last).rfind(survives).unwrap_or(last)].1,
-            )
-        })
-        .collect();
-    for cut in 1..windows.len() {
-        let mirror = windows.len() - 1 - cut;
-        windows[cut].1 = windows[cut].1.max(windows[cut - 1].1);
-        windows[mirror].0 = windows[mirror].0.min(windows[mirror + 1].0);
-    }
-    Ok(Confinement { windows, cuts })
-}
-
-/// The loss when each whole node goes to the nearest of some descending centres.
-fn loss_at_nearest(nodes: &[Node], mut centres: Vec<Group>) -> f64 {
-    let losses = nodes.iter().map(|Node { run, .. }| {
-        let mean = Group::atom(run.weight, run.low, run.offset);
-        while matches!(&centres[..], [.., next, current] if mean.gap(next).abs() <= mean.gap(current).abs()) {
-            centres.pop();
-        }
-        run.weight * mean.gap(&centres[centres.len() - 1]).powi(2)
-    });
-    losses.sum()
-}
-
-/// For each cut and each place in its window, the least loss of the cells before it.
-fn least_losses(
-    windows: &[Window],
-    loss: impl Fn(usize, usize) -> f64,
-    runtime: &Runtime,
-) -> Result<Vec<Vec<f64>>> {
-    let mut layers: Vec<Vec<f64>> = Vec::with_capacity(windows.len());
-    let (mut sources, mut choices) = ((0, 0), vec![]);
-    for &(first, last) in windows {
-        runtime.check()?;
-        let previous = layers.last().map_or(&[0.0][..], Vec::as_slice);
-        let size = last - first + 1;
-        let mut layer = vec![0.0; size];
-        // The loss is Monge, so the best source never falls as the place rises: each pass solves
-        // the places midway between solved ones, between their sources.
-        choices.resize(size, 0);
-        let mut step = 1 << size.ilog2();
-        while step > 0 {
-            for index in (step - 1..size).step_by(2 * step) {
-                let low = if index < step {
-                    sources.0
-                } else {
-                    choices[index - step]
-                };
-                let high = choices
-                    .get(index + step)
-                    .copied()
-                    .unwrap_or(sources.1)
-                    .min(first + index);
-                let (mut least, mut choice) = (f64::INFINITY, low);
-                for (source, before) in
-                    (low..).zip(&previous[low - sources.0..=high.max(low) - sources.0])
-                {
-                    let total = before + loss(source, first + index);
-                    choice = if total < least { source } else { choice };
-                    least = if total < least { total } else { least };
-                }
-                (layer[index], choices[index]) = (least, choice);
-            }
-            step /= 2;
-        }
-        layers.push(layer);
-        sources = (first, last);
-    }
-    Ok(layers)
 }

@@ -2,13 +2,16 @@
 
 mod buckets;
 mod confine;
-mod group;
+mod program;
+mod run;
+#[cfg(test)]
+mod tests;
 
 use rayon::prelude::*;
 
-use self::buckets::{Buckets, Points};
-use self::confine::{confine, within};
-use self::group::Run;
+use self::buckets::{Buckets, Values};
+use self::confine::Confinement;
+use self::run::Run;
 use crate::error::Result;
 use crate::kernels::{Label, vectorized};
 use crate::linalg::unit_scale;
@@ -28,6 +31,8 @@ pub struct Intervals {
     pub means: Vec<f64>,
     /// The weighted sum of squares within cells.
     pub loss: f64,
+    /// `Σ W mean²` over the cells, as a share of that over the values.
+    pub retention: f64,
 }
 
 /// Cuts finite values with weights of zero or more into `bins` intervals, and writes their labels.
@@ -49,13 +54,12 @@ pub fn solve<L: From<Label> + Send>(
         !buckets.runs.is_empty(),
         "weights are all zero; give some rows weight"
     );
-    let windows = if buckets.runs.len() > (2 * bins * bins).max(512) {
-        confine(&buckets.runs, bins, runtime)?.windows
-    } else {
-        vec![(0, buckets.runs.len())]
-    };
-    let runs = buckets.opened(points, |run| within(&windows, run, run + 1), runtime)?;
-    let cells = best_cells(&runs, bins.min(runs.len()), runtime)?;
+    let mut confinement = Confinement::new(&buckets.runs, bins);
+    confinement.tighten(&buckets.runs, runtime)?;
+    let (sorted, places) = buckets.opened(points, confinement.open_runs(), runtime)?;
+    confinement.renumber(&places);
+    confinement.tighten(&sorted, runtime)?;
+    let cells = confinement.cells(runtime)?;
 
     // Midway between means, a weightless row follows the nearest cell.
     let edge = |pair: &[Run]| {
@@ -66,8 +70,17 @@ pub fn solve<L: From<Label> + Send>(
     };
     let edges: Vec<f64> = cells.windows(2).map(edge).collect();
     let loss = write_labels(points, &buckets, &cells, &edges, labels, runtime)?;
+    let kept: f64 = cells
+        .iter()
+        .map(|cell| cell.weight * (cell.low + cell.offset).powi(2))
+        .sum();
     Ok(Intervals {
         edges,
+        retention: if loss > 0.0 {
+            kept / (kept + loss)
+        } else {
+            1.0
+        },
         masses: cells
             .iter()
             .map(|cell| cell.weight / points.weight_scale)
@@ -84,7 +97,7 @@ fn in_working_range<'a>(
     values: &'a [f64],
     weights: Option<&'a [f64]>,
     runtime: &Runtime,
-) -> Result<Points<'a>> {
+) -> Result<Values<'a>> {
     // The bits of sizes order as the sizes do, and only the exponent matters.
     let exponent = |value: &f64| (value.abs().to_bits() >> 32) as u32;
     let part = |rows: std::ops::Range<usize>| {
@@ -113,7 +126,7 @@ fn in_working_range<'a>(
     })?;
     let scale = |exponent: u32| unit_scale(f64::from_bits(u64::from(exponent) << 32 | 1));
     let largest_power = f64::from_bits(2046 << 52);
-    Ok(Points {
+    Ok(Values {
         values,
         weights,
         scale: (scale(top.0) * HEADROOM).min(largest_power),
@@ -121,24 +134,9 @@ fn in_working_range<'a>(
     })
 }
 
-fn best_cells(runs: &[Run], bins: usize, runtime: &Runtime) -> Result<Vec<Run>> {
-    let cuts = confine(runs, bins, runtime)?.cuts;
-    let mut start = 0;
-    let cells = cuts
-        .into_iter()
-        .chain([runs.len()])
-        .enumerate()
-        .map(|(cell, cut)| {
-            // A cell is left empty only where losses tie at zero by underflow.
-            let end = cut.clamp(start + 1, runs.len() - (bins - 1 - cell));
-            Run::joined(&runs[std::mem::replace(&mut start, end)..end])
-        });
-    Ok(cells.collect())
-}
-
 /// Returns the loss in working units.
 fn write_labels<L: From<Label> + Send>(
-    points: Points,
+    points: Values,
     buckets: &Buckets,
     cells: &[Run],
     edges: &[f64],

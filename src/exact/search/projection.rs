@@ -14,19 +14,18 @@
 use num_bigint::BigInt;
 
 use super::points::{Points, dot};
-use crate::exact::column::Column;
+use crate::exact::column::IntegerColumn;
 use crate::exact::number::Exact;
 
-#[derive(Clone)]
-pub struct Probe {
+pub struct Projection {
     dim: usize,
     n_nuisance: usize,
     /// `L`, row by row. The diagonal of `A` is positive.
     pub entries: Vec<f64>,
 }
 
-/// The exact constants of a probe's bound.
-pub struct Ceiling {
+/// The exact constants of a projection's bound.
+pub struct TraceBound {
     n_interest: usize,
     /// `|L|²`.
     norm: Exact,
@@ -34,16 +33,28 @@ pub struct Ceiling {
     pub volume: Exact,
 }
 
-impl Probe {
-    /// The whitened efficient score of the unbinned table.
-    pub fn untilted(points: &Points) -> Self {
+impl Projection {
+    /// The suggested `L` at a fixed scale, which keeps every later product in range. If it is not
+    /// of the right form, the whitened efficient score of the unbinned table stands in.
+    pub fn new(points: &Points, mut entries: Vec<f64>) -> Self {
         let Points {
             dim, n_nuisance, ..
         } = *points;
+        let scale = ((dim - n_nuisance) as f64 / dot(&entries, &entries)).sqrt();
+        entries.iter_mut().for_each(|entry| *entry *= scale);
+        let triangular = |(row, axis): (&[f64], usize)| {
+            row[axis] > 1e-3 && row[axis + 1..].iter().all(|entry| *entry == 0.0)
+        };
+        let usable = entries.len() == (dim - n_nuisance) * dim
+            && dot(&entries, &entries).is_finite()
+            && entries.chunks(dim).zip(n_nuisance..).all(triangular);
+        if !usable {
+            entries = unit_rows(n_nuisance..dim, dim);
+        }
         Self {
             dim,
             n_nuisance,
-            entries: unit_rows(n_nuisance..dim, dim),
+            entries,
         }
     }
 
@@ -58,7 +69,7 @@ impl Probe {
             .map(|(i, row)| row[self.n_nuisance + i])
     }
 
-    /// The square matrix that keeps the nuisance coordinates and puts the probe's after them.
+    /// The square matrix that keeps the nuisance coordinates and puts the projection's after them.
     pub fn completed(&self) -> Vec<f64> {
         [
             unit_rows(0..self.n_nuisance, self.dim),
@@ -67,54 +78,12 @@ impl Probe {
         .concat()
     }
 
-    /// The logarithm of the bound at a given loss, in floats.
-    pub fn log_bound(&self, loss: f64) -> f64 {
-        let p = self.n_interest() as f64;
-        let mean = (dot(&self.entries, &self.entries) - loss) / p;
-        p * mean.ln() - 2.0 * self.diagonal().map(f64::ln).sum::<f64>()
-    }
-
-    /// A step against the gradient of `log_bound` at a labelling's `information`, of the length
-    /// that would lower it by `drop` if it were linear.
-    pub fn tilted(&self, information: &[f64], drop: f64) -> Option<Self> {
-        let p = self.n_interest() as f64;
-        let product = |row| {
-            information
-                .chunks(self.dim)
-                .map(move |column| dot(row, column))
-        };
-        let mut gradient: Vec<f64> = self.entries.chunks(self.dim).flat_map(product).collect();
-        let trace = dot(&gradient, &self.entries);
-        for ((i, row), pivot) in gradient
-            .chunks_mut(self.dim)
-            .enumerate()
-            .zip(self.diagonal())
-        {
-            row.iter_mut().for_each(|entry| *entry *= 2.0 * p / trace);
-            row[self.n_nuisance + i] -= 2.0 / pivot;
-            row[self.n_nuisance + i + 1..].fill(0.0);
-        }
-        let length = dot(&gradient, &gradient).sqrt();
-        let step = (drop / length).min(0.25) / length;
-        let mut entries: Vec<f64> = self
-            .entries
-            .iter()
-            .zip(&gradient)
-            .map(|(entry, slope)| entry - step * slope)
-            .collect();
-        // The bound does not depend on the scale. Fixing it keeps every later product in range.
-        let scale = (p / dot(&entries, &entries)).sqrt();
-        entries.iter_mut().for_each(|entry| *entry *= scale);
-        let tilted = Self { entries, ..*self };
-        let usable = tilted.diagonal().all(|pivot| pivot > 1e-3);
-        (usable && scale.is_finite()).then_some(tilted)
-    }
-
-    pub fn ceiling(&self) -> Ceiling {
-        let entries = Column::from_floats(self.entries.clone()).expect("a probe is finite");
+    pub fn ceiling(&self) -> TraceBound {
+        let entries =
+            IntegerColumn::from_floats(self.entries.clone()).expect("a projection is finite");
         let squares = (0..entries.len()).map(|entry| entries.integer(entry).pow(2));
         let pivots = self.diagonal().map(Exact::from_float);
-        Ceiling {
+        TraceBound {
             n_interest: self.n_interest(),
             norm: &Exact::integer(squares.sum::<BigInt>()) / &entries.scale.pow(2),
             volume: pivots.fold(Exact::integer(1), |product, pivot| &product * &pivot.pow(2)),
@@ -127,7 +96,7 @@ fn unit_rows(rows: std::ops::Range<usize>, dim: usize) -> Vec<f64> {
         .collect()
 }
 
-impl Ceiling {
+impl TraceBound {
     /// The largest share that a labelling with at least this loss can keep.
     pub fn share_at(&self, loss: f64) -> Exact {
         let kept = (&self.norm - &Exact::from_float(loss)).max(Exact::integer(0));

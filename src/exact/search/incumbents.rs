@@ -2,15 +2,14 @@
 
 use std::sync::Mutex;
 
-use super::guess::eliminate;
 use super::points::{Points, Rounding, dot};
-use super::probe::{Ceiling, Probe};
-use super::tree::Goal;
-use super::{Budget, Label, by_first_appearance};
+use super::projection::{Projection, TraceBound};
+use super::tree::Pruning;
+use super::{Deadline, Label, by_first_appearance};
 use crate::error::Result;
 use crate::exact::information::Symmetric;
 use crate::exact::number::{EPS, Exact, SharedFloat};
-use crate::exact::table::{Cell, Table};
+use crate::exact::table::{Cell, ExactTable};
 use crate::runtime::Runtime;
 
 /// A product of pivots that underflows on the way ends far below this, so no bar below it is used.
@@ -23,9 +22,9 @@ pub struct Entry {
 }
 
 /// Holds the `places` best labellings. Of equal values, the labels that sort first rank higher,
-/// and no test ever skips a tie, so the final board does not depend on the order of arrival.
-pub struct Board<'a> {
-    pub table: &'a Table,
+/// and no test ever skips a tie, so the outcome does not depend on the order of arrival.
+pub struct Incumbents<'a> {
+    pub table: &'a ExactTable,
     pub runtime: &'a Runtime,
     /// The sums over each distinct row's copies.
     pub atoms: &'a [Cell],
@@ -34,7 +33,7 @@ pub struct Board<'a> {
     pub entries: Mutex<Vec<Entry>>,
 }
 
-impl Board<'_> {
+impl Incumbents<'_> {
     pub fn cells(&self, labels: &[Label]) -> Vec<Cell> {
         let mut cells = vec![Cell::empty(self.table.dim()); self.n_cells];
         self.atoms
@@ -44,8 +43,8 @@ impl Board<'_> {
         cells
     }
 
-    /// Enters a labelling if it earns a place. If the board is then full, `on_change` gets the
-    /// value of its last place.
+    /// Enters a labelling if it earns a place. If all places are then taken, `on_change` gets
+    /// the value of the last.
     pub fn offer(&self, labels: &[Label], on_change: impl FnOnce(&Exact)) -> Result<()> {
         let labels = by_first_appearance(labels);
         let information = Symmetric::binned(self.table, &self.cells(&labels), self.runtime)?;
@@ -78,43 +77,43 @@ impl Board<'_> {
     }
 }
 
-/// The search for everything that could earn a place on the board.
+/// The search for everything that could earn a place among the incumbents.
 ///
-/// It works in the coordinates of the completed probe. Beside the probe's test on the loss, it
+/// It works in the coordinates of the completed projection. Beside the projection's test on the loss, it
 /// keeps `M`, the unbinned information less the scatter so far. Every completion has `I ≤ M`, so its
 /// pivots are at most those of `M`; and they sum to at most its trace, which is at most that of `M`
-/// less the floor. The largest product under both limits bounds the determinant.
-pub struct Contest<'a> {
-    board: &'a Board<'a>,
-    budget: &'a Budget<'a>,
+/// less the bound. The largest product under both limits bounds the determinant.
+pub struct Ranking<'a> {
+    incumbents: &'a Incumbents<'a>,
+    deadline: &'a Deadline<'a>,
     /// The distinct row at each depth.
     order: &'a [usize],
-    floors: &'a [f64],
+    bounds: &'a [f64],
     /// The value that a share of one stands for.
     reference: &'a Exact,
-    ceiling: Ceiling,
+    ceiling: TraceBound,
     rounding: Rounding,
     dim: usize,
     n_nuisance: usize,
     /// `M` at the root, raised by more than all later rounding can lower it.
     root: Vec<f64>,
     limit: SharedFloat,
-    /// A product of pivots below this is certainly below the board's last place.
+    /// A product of pivots below this is certainly below the last incumbent.
     bar: SharedFloat,
 }
 
-impl<'a> Contest<'a> {
+impl<'a> Ranking<'a> {
     pub fn new(
-        board: &'a Board<'a>,
+        incumbents: &'a Incumbents<'a>,
         (whitened, reference): (&Points, &'a Exact),
-        probe: &Probe,
-        (order, floors): (&'a [usize], &'a [f64]),
-        budget: &'a Budget<'a>,
+        projection: &Projection,
+        (order, bounds): (&'a [usize], &'a [f64]),
+        deadline: &'a Deadline<'a>,
     ) -> Self {
         let Points {
             dim, n_nuisance, ..
         } = *whitened;
-        let matrix = probe.completed();
+        let matrix = projection.completed();
         let products = |left| matrix.chunks(dim).map(move |right| dot(left, right));
         let mut root: Vec<f64> = matrix.chunks(dim).flat_map(products).collect();
         // The scatter `AᵀA` errs no more than its trace can. Forming the root, subtracting from it
@@ -126,24 +125,24 @@ impl<'a> Contest<'a> {
         root.iter_mut()
             .step_by(dim + 1)
             .for_each(|entry| *entry += margin);
-        let contest = Self {
-            board,
-            budget,
+        let ranking = Self {
+            incumbents,
+            deadline,
             order,
-            floors,
+            bounds,
             reference,
-            ceiling: probe.ceiling(),
-            rounding: Rounding::of(whitened, &probe.entries),
+            ceiling: projection.ceiling(),
+            rounding: Rounding::of(whitened, &projection.entries),
             dim,
             n_nuisance,
             root,
             limit: SharedFloat::new(f64::INFINITY),
             bar: SharedFloat::new(0.0),
         };
-        if let Some(last) = board.value_at(board.places - 1) {
-            contest.raise_to(&last);
+        if let Some(last) = incumbents.value_at(incumbents.places - 1) {
+            ranking.raise_to(&last);
         }
-        contest
+        ranking
     }
 
     fn raise_to(&self, value: &Exact) {
@@ -159,7 +158,7 @@ impl<'a> Contest<'a> {
     fn admits_in(&self, dim: usize, trail: &mut Trail, depth: usize, factor: f64) -> bool {
         let (before, after) = trail.matrices[depth * dim * dim..].split_at_mut(dim * dim);
         let (work, offset) = (&mut trail.work[..dim * dim], &trail.offset[..dim]);
-        let mut trace = -self.floors[depth + 1];
+        let mut trace = -self.bounds[depth + 1];
         for i in 0..dim {
             for j in 0..=i {
                 after[i * dim + j] = before[i * dim + j] - factor * offset[i] * offset[j];
@@ -179,6 +178,25 @@ impl<'a> Contest<'a> {
         let hopeless = bound < self.bar.get();
         !hopeless
     }
+}
+
+/// Eliminates the lower triangle of a square matrix, leaving the pivots on its diagonal. Returns
+/// false, part-way, if one is not positive.
+#[inline(always)]
+fn eliminate(matrix: &mut [f64], dim: usize) -> bool {
+    for k in 0..dim {
+        let pivot = matrix[k * dim + k];
+        if pivot <= 0.0 {
+            return false;
+        }
+        for i in k + 1..dim {
+            let multiplier = matrix[i * dim + k] / pivot;
+            for j in k + 1..=i {
+                matrix[i * dim + j] -= multiplier * matrix[j * dim + k];
+            }
+        }
+    }
+    true
 }
 
 /// The largest product of non-negative numbers that stay under `caps` and sum to at most `total`.
@@ -203,7 +221,7 @@ pub struct Trail {
     offset: Vec<f64>,
 }
 
-impl Goal for Contest<'_> {
+impl Pruning for Ranking<'_> {
     type Trail = Trail;
 
     fn trail(&self) -> Trail {
@@ -238,14 +256,14 @@ impl Goal for Contest<'_> {
     }
 
     fn reach(&self, labels: &[Label], _: f64) -> bool {
-        let mut by_row = vec![0; self.board.atoms.len()];
+        let mut by_row = vec![0; self.incumbents.atoms.len()];
         self.order
             .iter()
             .zip(labels)
             .for_each(|(row, label)| by_row[*row] = *label);
-        self.board
+        self.incumbents
             .offer(&by_row, |last| self.raise_to(last))
             .is_ok()
-            && !self.budget.is_spent()
+            && !self.deadline.has_passed()
     }
 }

@@ -7,10 +7,10 @@ use rayon::prelude::*;
 
 use super::points::{Points, dot};
 use crate::error::Result;
-use crate::exact::column::Column;
-use crate::exact::information::{Factor, Symmetric};
+use crate::exact::column::IntegerColumn;
+use crate::exact::information::{ExactFactor, Symmetric};
 use crate::exact::number::{Exact, Wide};
-use crate::exact::table::{Cell, Table};
+use crate::exact::table::{Cell, ExactTable};
 use crate::runtime::Runtime;
 
 /// Below this share of the total weight, a row's products with others could underflow.
@@ -20,16 +20,16 @@ const LIGHTEST_POINT: f64 = 1e-120;
 const LARGEST_SCATTER: f64 = 1e6;
 
 /// A labelling whose points have within-cell scatter `W` is worth `reference × det S(1 - W)`.
-pub struct Picture {
+pub struct Embedding {
     pub points: Points,
     pub reference: Exact,
 }
 
-impl Picture {
+impl Embedding {
     /// `rows` holds one row of the table for each of the `atoms`, whose sum is `total`.
     pub fn new(
-        table: &Table,
-        unbinned: &Factor,
+        table: &ExactTable,
+        unbinned: &ExactFactor,
         (rows, atoms): (&[usize], &[Cell]),
         total: &Cell,
         n_cells: usize,
@@ -48,8 +48,8 @@ impl Picture {
     }
 
     fn whitened(
-        table: &Table,
-        unbinned: &Factor,
+        table: &ExactTable,
+        unbinned: &ExactFactor,
         (rows, atoms): (&[usize], &[Cell]),
         total: &Cell,
         runtime: &Runtime,
@@ -82,14 +82,14 @@ impl Picture {
     /// `M_k s_j - M_j s_k`. It is tiny if the scores are nearly centred, and no bound on the whole
     /// table could see it; on those columns it is an ordinary problem in one dimension fewer.
     fn across_the_mean(
-        table: &Table,
+        table: &ExactTable,
         (rows, atoms): (&[usize], &[Cell]),
         total: &Cell,
         axis: usize,
         runtime: &Runtime,
     ) -> Result<Self> {
         let (mean, dim) = (&total.slope, table.dim() - 1);
-        let column = |values| Column::from_integers(values, BigInt::one());
+        let column = |values| IntegerColumn::from_integers(values, BigInt::one());
         let across = |j: usize| {
             let (own, pivot) = (&table.scores[j], &table.scores[axis]);
             let entry =
@@ -102,7 +102,7 @@ impl Picture {
             .collect::<Result<_>>()?;
         let weights = column(atoms.iter().map(|atom| atom.weight.clone()).collect())?;
         let no_prior = vec![BigRational::zero(); dim * dim];
-        let reduced = Table::new(
+        let reduced = ExactTable::new(
             scores,
             weights,
             &no_prior,
@@ -117,12 +117,12 @@ impl Picture {
         };
         let unbinned = Symmetric::unbinned(&reduced, &centred, runtime)?.factor(runtime)?;
         let rows: Vec<usize> = (0..atoms.len()).collect();
-        let picture = Self::whitened(&reduced, &unbinned, (&rows, atoms), &centred, runtime)?;
+        let embedding = Self::whitened(&reduced, &unbinned, (&rows, atoms), &centred, runtime)?;
         let square = mean[axis].pow(2);
         let constant = Exact::new(square.clone(), square.pow(dim as u32) * &total.weight);
         Ok(Self {
-            reference: &picture.reference * &constant,
-            ..picture
+            reference: &embedding.reference * &constant,
+            ..embedding
         })
     }
 }
