@@ -1,10 +1,11 @@
 """The map from features to scores: its bins against those of the true scores, and its speed.
 
-python benches/features.py [accuracy] [speed] [--seeds N] [--rows N]
+python benches/features.py [accuracy] [speed] [trees] [--seeds N] [--rows N]
 """
 
 import argparse
 import sys
+from functools import partial
 
 import numpy as np
 
@@ -55,13 +56,37 @@ def timings(x, weights, model):
     return map(duration, (learning, fitting, *predicting))
 
 
+def trees(n_rows=200_000):
+    """The signal's share of the events, from the map and from scikit-learn's boosted trees."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    header("problem", "map: time", "error", "trees: time", "error")
+    for name in ["ridge", "skewed, jets", "six, correlated"]:
+        problem = PROBLEMS[name]
+        x, weights, process = problem.draw(n_rows, seed=0)
+        features, truth = problem.truth(100_000, seed=10**6)
+        ours, sample = timed(
+            partial(sq.scores.from_variations, x, weights, process=process, signal=0)
+        )
+        theirs, model = timed(
+            partial(HistGradientBoostingClassifier(random_state=0).fit, x, process)
+        )
+        yields = model.predict_proba(features) * np.bincount(process, weights)
+        mapped = sq.scores.for_new_events(sample, x, features).scores[:, 0]
+        shares, true = np.array([mapped, yields[:, 0] / yields.sum(axis=1)]), truth.scores[:, 0]
+        errors = np.sqrt((shares - true) ** 2 @ truth.weights / (true**2 @ truth.weights))
+        row(name, duration(ours), f"{errors[0]:.1%}", duration(theirs), f"{errors[1]:.1%}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["accuracy", "speed"])
-    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("parts", nargs="*", default=["accuracy", "speed", "trees"])
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--rows", type=int, default=60_000)
     arguments = parser.parse_args()
     if "accuracy" in arguments.parts:
         accuracy(arguments.rows, arguments.seeds)
     if "speed" in arguments.parts:
         speed()
+    if "trees" in arguments.parts:
+        trees()

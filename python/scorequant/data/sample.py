@@ -47,6 +47,12 @@ class ScoreSample:
         A number or a text for each row. Rows with the same one are not independent, such as one
         event under several variations: they share a fold, and count once in the intervals.
 
+    Attributes
+    ----------
+    variations
+        From `scores.from_variations`: ``{column: (up, down)}``, every row's whole weight at plus
+        and minus one unit.
+
     Notes
     -----
     The parts may be Dask arrays, data frames or series. They then stay lazy, and only
@@ -61,7 +67,6 @@ class ScoreSample:
     groups: NDArray[np.uint64] | None
     # The scores and weights as they came, for the certificates, which must not round them.
     _given: tuple[Any, Any]
-    # From `from_variations`: every row's whole weight at plus and minus one unit of a parameter.
     variations: Mapping[str, tuple[Floats, Floats]] | None = None
     _lazy: bool = False
     # From `from_variations`: the map that gave the scores.

@@ -158,6 +158,7 @@ def _fit_log_yields(simulation: Simulation) -> tuple[list[Splines], Floats]:
     flat = [Splines(((),), np.log([[count]])).on(grids.main_terms()) for count in effective]
     rough = logistic(rows.take(*thin(shares, OPTIONS.regression_rows, simulation.rng)), flat)
     rough.descend()
+    call.stage(0.2, 0.2)
     doubt = logistic(rows, rough.logits).doubt()
     typical = np.bincount(processes, shares * doubt)[processes] + 1e-9
     importance = shares * (OPTIONS.even_share + (1 - OPTIONS.even_share) * doubt / typical)
@@ -168,6 +169,7 @@ def _fit_log_yields(simulation: Simulation) -> tuple[list[Splines], Floats]:
     whole.descend()
     pairs = whole.grow(grids.trial_pairs())
     whole.grow(grids.trial_triples(pairs))
+    call.stage(0.5, 0.5)
     log_yields = list(map(side_by_side, [whole.logits, *whole.without_each(folds, N_FOLDS)]))
     for splines in log_yields:
         splines.values[0] += np.log(yields / yields.max() / effective)
@@ -190,6 +192,7 @@ def _fit_means(
 def learn_map(simulation: Simulation, derivatives: Floats) -> LearntMap:
     """Return the map whose scores are the mean ``derivatives`` for a unit of weight."""
     log_yields, importance = _fit_log_yields(simulation)
+    simulation.call.stage(0.7, 0.7)
     means = [_fit_means(simulation, rows, importance, derivatives) for rows in simulation.members]
     whole, *held_out = (
         FeatureMap(simulation.names, simulation.grids.axes, logs, side_by_side(parts))

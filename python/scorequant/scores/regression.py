@@ -16,6 +16,8 @@ from .shrinkage import Smoother, interactions
 # Rows are dealt into batches, whose scatter measures the noise. Every fifth batch makes a fold.
 N_BATCHES = 30
 N_FOLDS = 5
+# Residuals this small are rounding, beside values whose sizes add up to 1.
+_ROUNDING = 1e-10
 
 
 class Regression:
@@ -43,6 +45,9 @@ class Regression:
         self._values = values / np.where(self._units > 0, self._units, 1)
 
         self._take(Splines(((),), self._values.sum(axis=0, keepdims=True) / weights.sum()))
+        # Rates alone are constant within a process.
+        if np.abs(self._residuals).sum(axis=0).max() < _ROUNDING:
+            return
         self._refit(grids.main_terms())
         if pairs := interactions(grids, grids.trial_pairs(), self._evidence):
             self._refit(grids.main_terms() + pairs)
@@ -67,8 +72,7 @@ class Regression:
 
         def noise(shapes: Floats, nodes: slice, sizes: Floats) -> Floats:
             variances = N_BATCHES * np.var(shapes.T @ centred[:, nodes], axis=0, ddof=1)
-            # What the residuals lack is rounding, beside values whose sizes add up to 1.
-            return np.tile(variances + 1e-20 * sizes, repeats)
+            return np.tile(variances + _ROUNDING**2 * sizes, repeats)
 
         return Smoother(self._grids, terms, gram, noise), moments
 
