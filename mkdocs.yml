@@ -44,6 +44,7 @@ nav:
   - choosing.md
   - Binning:
       - workspaces.md
+      - rebinning.md
       - scores.md
       - rules.md
       - rule-file.md
@@ -63,6 +64,7 @@ nav:
   - Benchmarks:
       - benchmarks/index.md
       - benchmarks/workspace.md
+      - benchmarks/rebin.md
       - benchmarks/partition.md
       - benchmarks/sweep.md
       - benchmarks/fit.md

@@ -13,11 +13,12 @@ from .._base.threads import Call
 from ..data.criteria import Criterion
 from ..data.histograms import edges_of, read_edges
 from ..data.parts import Chunk
-from ..data.sample import ScoreSample, read_sample
+from ..data.sample import ScoreSample, as_given, read_sample
 from ..data.table import MemoryTable
 from ..report.information import InformationReport, build_report
 from .rules import Fitter, fit_problems, held_out_facts
 from .settings import Floors, Settings, read_settings
+from .templates import DENOISED, for_histogram
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,9 +34,9 @@ class EdgesResult(Result):
         The same with both ends, for `np.histogram` or a variable axis.
     labels
         The bin of each row of the data.
-    train_report, validation_report, copies
-        As for `QuantizerResult`. A histogram has no rows to hold out, so its
-        ``validation_report`` is ``None``.
+    train_report, validation_report, copies, denoised
+        As for `QuantizerResult`. One row of scores for each fine bin leaves nothing to hold out or
+        to smooth, so its ``validation_report`` is ``None``.
     """
 
     edges: Floats
@@ -44,6 +45,7 @@ class EdgesResult(Result):
     train_report: InformationReport
     validation_report: InformationReport | None
     copies: bool = False
+    denoised: bool = False
 
     @property
     def retention(self) -> float:
@@ -62,7 +64,7 @@ class EdgesResult(Result):
     def summary(self) -> Summary:
         report = self.validation_report or self.train_report
         how = "cross-validated" if self.validation_report else "on this histogram"
-        facts = [("edges", self.edges), *held_out_facts(report, how)]
+        facts = [("edges", self.edges), *held_out_facts(report, DENOISED if self.denoised else how)]
         return Summary(
             f"{len(self.edges) + 1} bins of one variable", facts, fit_problems(report, self.copies)
         )
@@ -79,7 +81,8 @@ def _read_axis(values: Any, sample: ScoreSample) -> tuple[Floats, Floats | None]
     is_axis = edges is not None
     if is_axis or np.shape(values) != (len(sample),):
         values = np.atleast_1d(np.squeeze(values)) if edges is None else edges
-    fine_bins, shape = sample._fine_bins or (np.arange(len(sample)), (len(sample),))
+    templates, fine_bins = sample._fine_bins or (None, np.arange(len(sample)))
+    shape = fine_bins.shape if templates is None else templates.shape
     if shape != (len(values) - 1,):
         if len(values) == len(sample) and not (is_axis or sample._fine_bins):
             return read_vector(values, "values"), None
@@ -96,10 +99,6 @@ def _read_variances(
     variances: Any, sample: ScoreSample, settings: Settings, mc_uncertainty: bool
 ) -> Floats:
     """Return the ``Σ w²`` of each row of a histogram."""
-    if sample._fine_bins and sample.weights is not None:
-        if variances is not None:
-            raise ScoreQuantError("variances is given twice, here and by the templates; drop it")
-        return sample.weights**2
     if variances is None:
         if mc_uncertainty or settings.floors.effective_rows:
             raise ScoreQuantError(
@@ -145,45 +144,61 @@ def fit_edges(
         As for `fit_quantizer`.
     """
     sample = read_sample(data, weights, values=values, variances=variances)
+    if variances is not None and sample._fine_bins:
+        if sample.background is not None:
+            raise ScoreQuantError("variances is given twice, here and by the templates; drop it")
+        sample = as_given(sample)
     order, axis = _read_axis(values, sample)
+    if axis is None and variances is not None:
+        raise ScoreQuantError("variances is for a histogram; pass its edges as values, or drop it")
     with Call("fit_edges", n_threads, progress) as call:
         table = MemoryTable(Chunk(sample, values=order), call)
         settings = replace(
             read_settings(read_n_bins(n_bins), floors, None, seed, table), along=True
         )
-        fitter = Fitter(table, criterion, None)
-        if axis is not None:
-            variances = _read_variances(variances, sample, settings, fitter.model.mc_uncertainty)
-            table.chunk = table.chunk._replace(variances=variances)
-            # Fine bins are not events, so no default limits how few of them a bin joins.
-            floors = replace(settings.floors, rows=settings.floors.rows or 0)
-            settings = replace(settings, floors=floors, sampled=False)
-        elif variances is not None:
-            raise ScoreQuantError(
-                "variances is for a histogram; pass its edges as values, or drop it"
+        fitter = Fitter(table, criterion, settings.floors, None)
+        model, templates = fitter.model, fitter.templates
+        if axis is not None and templates is None:
+            variances = _read_variances(variances, sample, settings, model.mc_uncertainty)
+            table.chunk, settings = (
+                table.chunk._replace(variances=variances),
+                for_histogram(settings),
             )
         fit = fitter.run(settings)
-        train, held_out = fit.report(call), None if axis is not None else fit.held_out_report(call)
 
-    # The core puts a value on a cut below it, and `np.digitize` above.
-    cuts = fit.choice()["edges"]
-    edges = np.where(np.isin(cuts, order[np.isin(order, cuts)]), np.nextafter(cuts, np.inf), cuts)
+        # The core puts a value on a cut below it, and `np.digitize` above.
+        cuts = fit.choice()["edges"]
+        places = order if axis is None else np.arange(len(axis) - 1.0)
+        edges = np.where(
+            np.isin(cuts, places[np.isin(places, cuts)]), np.nextafter(cuts, np.inf), cuts
+        )
+        held_out: InformationReport | None = None
+        if templates is not None:
+            train, held_out = templates.reports(fit, settings, model)
+        elif axis is None:
+            train = build_report(fit.report(call), model)
+            held_out = build_report(fit.held_out_report(call), model)
+        else:
+            # Resampling whole fine bins would mean nothing.
+            record = fit.report(call)
+            train = build_report(
+                record | {"log_intervals": np.zeros_like(record["log_intervals"])}, model
+            )
+
     labels = np.digitize(order, edges)
+    train = train._with_halves(table, lambda _: labels)
+    if axis is None and held_out is not None:
+        held_out = replace(held_out, _halves=train._halves)
     if axis is None:
         ends = order.min(), np.nextafter(order.max(), np.inf)
     else:
         edges, ends = axis[np.ceil(edges).astype(int)], (axis[0], axis[-1])
-        if sample._fine_bins is None:
-            # Resampling whole fine bins would mean nothing.
-            train["log_intervals"] = np.zeros_like(train["log_intervals"])
-    report = build_report(train, fitter.model)._with_halves(table, lambda _: labels)
     return EdgesResult(
         edges=edges,
         bin_edges=np.concatenate([ends[:1], edges, ends[1:]]),
         labels=labels,
-        train_report=report,
-        validation_report=None
-        if held_out is None
-        else replace(build_report(held_out, fitter.model), _halves=report._halves),
+        train_report=train,
+        validation_report=held_out,
         copies=fit.choice()["copies"],
+        denoised=templates is not None,
     )

@@ -17,6 +17,7 @@ from ..report.passes import completed, survey
 from ..rule.quantizer import Quantizer
 from .mapped import map_loss, mapped_sample, rescored, with_sample_map
 from .settings import Config, Floors, Settings, read_settings
+from .templates import DENOISED, for_histogram, template_source
 from .validation import Validation
 
 
@@ -75,8 +76,9 @@ class QuantizerResult(Result):
         is ``train_report`` less the loss that cross-validation found, with wider intervals.
     train_report
         The report on the rows that the rule was fitted to, which flatters it.
-    cross_validated
-        Whether ``validation_report`` comes from cross-validation.
+    cross_validated, denoised
+        Whether ``validation_report`` comes from cross-validation, or from templates without their
+        noise.
     copies
         Whether rows with equal scores were counted as copies of one event.
     method, candidates
@@ -89,6 +91,7 @@ class QuantizerResult(Result):
     validation_report: InformationReport
     train_report: InformationReport
     cross_validated: bool
+    denoised: bool
     copies: bool
     method: str
     candidates: tuple[Candidate, ...]
@@ -129,7 +132,7 @@ class QuantizerResult(Result):
 
     def summary(self) -> Summary:
         how = "cross-validated" if self.cross_validated else "on the validation sample"
-        facts = held_out_facts(self.validation_report, how)
+        facts = held_out_facts(self.validation_report, DENOISED if self.denoised else how)
         facts += [("retention in training", self.train_report.retention), ("method", self.method)]
         if self.hardening_gap is not None:
             facts.append(("hardening gap", self.hardening_gap))
@@ -143,10 +146,13 @@ class QuantizerResult(Result):
 class Fitter:
     """Fits rules to one table. Fits with different numbers of bins share the first two passes."""
 
-    def __init__(self, table: Table, criterion: Criterion | None, validation: Any) -> None:
-        self.table = table
+    def __init__(
+        self, table: Table, criterion: Criterion | None, floors: Floors, validation: Any
+    ) -> None:
+        self.templates = template_source(table, floors)
+        self.table = table if self.templates is None else self.templates.table(self.templates.given)
         self.model = resolve(criterion, table.names, table.n_columns)
-        self._frame = survey(table, self.model)
+        self._frame = survey(self.table, self.model)
         self._mapped = mapped_sample(table)
         validation = rescored(validation, self._mapped, table.call)
         self._validation = (
@@ -156,6 +162,7 @@ class Fitter:
 
     def run(self, settings: Settings) -> _core.RuleFit:
         """Choose bins, and measure them on all rows."""
+        settings = settings if self.templates is None else for_histogram(settings)
         fit = _core.RuleFit(self._frame, settings, self._last, self.table.call)
         self._last = completed(fit, self.table)
         return fit
@@ -165,22 +172,25 @@ class Fitter:
         fit, call = self.run(settings), self.table.call
         choice = fit.choice()
         rule = Quantizer(**choice["rule"], names=self.table.names)
-        train_report = build_report(fit.report(call), self.model)
-        train_report = train_report._with_halves(
-            self.table,
-            lambda c: rule.predict_scores(c.sample, n_threads=call.n_threads, progress=False),
-        )
-        if self._validation is None:
+        if self.templates is None:
+            train_report = build_report(fit.report(call), self.model)._with_halves(
+                self.table,
+                lambda c: rule.predict_scores(c.sample, n_threads=call.n_threads, progress=False),
+            )
+        else:
+            train_report, held_out = self.templates.reports(fit, settings, self.model)
+        if self._validation is not None:
+            held_out = self._validation.report(rule)
+        elif self.templates is None:
             loss = map_loss(rule, self._mapped, train_report, call)
             held_out = build_report(fit.held_out_report(call, loss, loss**2 / 4), self.model)
             held_out = replace(held_out, _halves=train_report._halves)
-        else:
-            held_out = self._validation.report(rule)
         return QuantizerResult(
             quantizer=with_sample_map(rule, self._mapped),
             validation_report=held_out,
             train_report=train_report,
-            cross_validated=self._validation is None,
+            cross_validated=self._validation is None and self.templates is None,
+            denoised=self._validation is None and self.templates is not None,
             copies=choice["copies"],
             method=choice["method"],
             candidates=tuple(Candidate(**candidate) for candidate in choice["candidates"]),
@@ -239,4 +249,4 @@ def fit_quantizer(
     with Call("fit_quantizer", n_threads, progress) as call:
         table = read_table(data, weights, call)
         settings = read_settings(n_bins, floors, config, seed, table)
-        return Fitter(table, criterion, validation).fit_rule(settings)
+        return Fitter(table, criterion, settings.floors, validation).fit_rule(settings)

@@ -15,6 +15,7 @@ from ..data.criteria import Criterion, Model
 from ..data.table import MemoryTable, Table, read_table
 from .rules import Fitter, QuantizerResult
 from .settings import Config, Floors, read_number, read_settings
+from .templates import DENOISED
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,9 +52,10 @@ class BinScan(Result):
     def summary(self) -> Summary:
         problems = [f"No rule with {bins} bins: {why}." for bins, why in self.refused.items()]
         if self.fewest_bins is None:
-            problems.insert(0, f"No rule keeps {self.target:g} on held-out rows. Try more bins.")
+            problems.insert(0, f"No rule keeps {self.target:g}. Try more bins.")
         facts = [(f"fewest bins that keep {self.target:g}", self.fewest_bins)]
-        return Summary("Held-out information by number of bins", facts, problems)
+        how = DENOISED if next(iter(self.fits.values())).denoised else "held-out"
+        return Summary(f"Information by number of bins ({how})", facts, problems)
 
     def table(self) -> Mapping[str, Any]:
         low, high = self.retention_interval.T
@@ -66,7 +68,11 @@ class BinScan(Result):
 
 
 def _ceilings(table: Table, model: Model, counts: list[int], call: Call) -> Floats:
-    if isinstance(table, MemoryTable) and len(model.interest) == 1:
+    if (
+        isinstance(table, MemoryTable)
+        and len(model.interest) == 1
+        and not table.chunk.sample._fine_bins
+    ):
         sample = table.chunk.sample
         # The simulation's own uncertainty only lowers what bins keep, so the ceiling stands.
         if sample.derivatives is None and (sample.weights is None or sample.weights.min() >= 0):
@@ -111,7 +117,7 @@ def scan_bins(
         table = read_table(data, weights, call)
         settings = read_settings(counts[0], floors, config, seed, table)
         call.stage(0, 0)
-        fitter = Fitter(table, criterion, validation)
+        fitter = Fitter(table, criterion, settings.floors, validation)
         for done, bins in enumerate(counts):
             call.stage(done / len(counts), (done + 1) / len(counts))
             try:

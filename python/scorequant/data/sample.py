@@ -22,6 +22,7 @@ from .._base.arguments import (
     refuse_lazy,
 )
 from .._base.errors import ScoreQuantError
+from .fine_bins import FineBins
 from .feature_map import LearntMap
 
 
@@ -73,8 +74,8 @@ class ScoreSample:
     _learnt: LearntMap | None = None
     # The pandas index that the rows came with.
     _index: Any = None
-    # For rows that stand for a histogram's events: each one's fine bin, and the histogram's shape.
-    _fine_bins: tuple[Labels, tuple[int, ...]] | None = None
+    # From `from_templates`: the templates, and each row's fine bin.
+    _fine_bins: tuple[FineBins, Labels] | None = None
 
     def __init__(
         self,
@@ -193,6 +194,15 @@ def refuse_negative_weights(weights: NDArray[Any] | None, call: str) -> None:
             f"weights is negative at row {row} ({weights[row]}), which {call} cannot honour; "
             "fit_quantizer and information_report take signed weights"
         )
+
+
+def as_given(data: Any) -> Any:
+    """Return ``data``; or, if it is from templates, its rows with the scores that those have."""
+    if not isinstance(data, ScoreSample) or data._fine_bins is None:
+        return data
+    sample, (templates, fine_bins) = copy.copy(data), data._fine_bins
+    vars(sample).update(scores=templates.scores[fine_bins], _fine_bins=None)
+    return sample
 
 
 def require_plain(sample: ScoreSample, mc_uncertainty: bool, call: str) -> None:

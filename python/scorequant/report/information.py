@@ -15,6 +15,7 @@ from .._base.threads import Call
 from ..data.criteria import Criterion, Model, resolve
 from ..data.histograms import write_hist
 from ..data.parts import Chunk
+from ..data.sample import as_given
 from ..data.table import MemoryTable, Table, read_table
 from ..workspace.contents import BinContents
 from ..workspace.impacts import NuisanceRanking
@@ -308,7 +309,7 @@ def information_report(
         Show a bar always (True), never (False), or in long interactive calls (None).
     """
     with Call("information_report", n_threads, progress) as call:
-        table = read_table(data, weights, call, labels=labels)
+        table = read_table(as_given(data), weights, call, labels=labels)
         model = resolve(criterion, table.names, table.n_columns)
         measured = completed(_core.Measurement(survey(table, model), None), table)
         return build_report(measured.report(call), model)._with_halves(table, lambda c: c.labels)

@@ -4,26 +4,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._base.arguments import Floats, read_mapping, read_names
+from .._base.arguments import read_mapping, read_names
 from .._base.errors import ScoreQuantError
+from ..data.fine_bins import FineBins
 from ..data.histograms import Flow, read_templates
 from ..data.processes import process_index, process_name
 from ..data.sample import ScoreSample
 from ..limits import MAX_TEMPLATE_ENTRIES
 from .rates import read_rates
-
-# A template that states no uncertainty counts as this many simulated events.
-_EXACT_EVENTS = 50_000
-
-
-def _split(yields: Floats, variances: Floats, counts: Any) -> Floats:
-    """Weights for ``counts`` rows of each cell, with the cell's sum and sum of squares."""
-    others = np.maximum(counts - 1, 1)
-    excess = np.sqrt(np.maximum(variances - yields**2 / counts, 0) / (counts * others))
-    excess *= np.where(yields < 0, -1, 1) * (counts > 1)
-    weights: Floats = np.repeat(yields / counts + excess, counts)
-    weights[np.cumsum(counts) - 1] -= counts * excess
-    return weights
 
 
 def from_templates(
@@ -36,6 +24,9 @@ def from_templates(
     flow: Flow = "refuse",
 ) -> ScoreSample:
     """Return the scores of a signal strength ``mu`` and its nuisances, from fine histograms.
+
+    The scores, which say where a fine bin goes, are those of the templates without their noise.
+    The yields and their slopes, which say what a bin is worth, are as given.
 
     Parameters
     ----------
@@ -73,45 +64,39 @@ def from_templates(
     stated = np.array(
         [0 * one.values if one.variances is None else one.variances for one in histograms]
     )
-    exact = np.abs(yields) * np.abs(yields).sum(axis=1, keepdims=True) / _EXACT_EVENTS
-    variances = np.where(stated > 0, stated, exact)
-    slopes = yields[:, :, None] * rate_slopes[:, None, :]
-    ends = {column: np.array([yields, yields]) for column, _ in sides}
-    for (column, place), (up, down) in sides.items():
-        slopes[place, :, column] = (up - down) / 2
-        ends[column][:, place] = up, down
-
-    total, slope, gross = yields.sum(axis=0), slopes.sum(axis=0), np.abs(yields).sum(axis=0)
-    scores = slope / np.where(gross > 0, gross, np.inf)[:, None]
+    shifts = {(place, column): (up - down) / 2 for (column, place), (up, down) in sides.items()}
+    fine = FineBins(histograms[0].shape, yields, stated, rate_slopes, shifts)
     if rows == "bins":
-        plain = (total == gross).all() and not slope[gross == 0].any()
-        return ScoreSample(scores, total, names=names, derivatives=None if plain else slope)
+        total, slope = yields.sum(axis=0), fine.slopes.sum(axis=0)
+        plain = (total == fine.gross).all() and not slope[fine.gross == 0].any()
+        derivatives = None if plain else slope
+        sample = ScoreSample(fine.denoised.scores, total, names=names, derivatives=derivatives)
+        if stated.any():
+            vars(sample)["_fine_bins"] = (fine, np.arange(len(total)))
+        return sample
 
+    ends = {column: np.array([yields, yields]) for column, _ in sides}
+    for (column, place), pair in sides.items():
+        ends[column][:, place] = pair
     is_varied = np.any([pair.any(axis=0) for pair in ends.values()], axis=0)
-    process, fine_bin = kept = np.nonzero((variances > 0) | is_varied)
-    yields, variances = yields[kept], variances[kept]
-    effective = yields**2 / np.where(variances > 0, variances, np.inf)
-    counts = np.maximum(np.ceil(effective * (1 - 1e-12)), np.where(effective < 1 - 1e-12, 2, 1))
+    counts = fine.effective_events() * ((fine.variances > 0) | is_varied)
     if counts.sum() * len(names) > MAX_TEMPLATE_ENTRIES:
         raise ScoreQuantError(
             f"templates hold {counts.sum():,.0f} effective events, which with {len(names)} columns "
             f"is past the limit of {MAX_TEMPLATE_ENTRIES:,} entries; pass their .values(), whose "
             "statistical uncertainty is then not counted"
         )
-    counts = counts.astype(np.int64)
-    weights = _split(yields, variances, counts)
-    cells = np.repeat(np.arange(len(counts)), counts)
-    shares = np.divide(weights, yields[cells], out=1 / counts[cells], where=yields[cells] != 0)
+    process, fine_bin, weights, shares = fine.cells(counts)
     sample = ScoreSample(
-        scores[fine_bin[cells]],
+        fine.denoised.scores[fine_bin],
         weights,
         names=names,
-        derivatives=shares[:, None] * slopes[kept][cells],
-        background=rate_slopes[process[cells], 0] == 0,
+        derivatives=shares[:, None] * fine.slopes[process, fine_bin],
+        background=rate_slopes[process, 0] == 0,
     )
-    vars(sample)["_fine_bins"] = (fine_bin[cells], histograms[0].shape)
+    vars(sample)["_fine_bins"] = (fine, fine_bin)
     vars(sample)["variations"] = {
-        names[column]: tuple(shares * side[kept][cells] for side in pair)
+        names[column]: tuple(shares * side[process, fine_bin] for side in pair)
         for column, pair in ends.items()
     }
     return sample

@@ -9,7 +9,7 @@ use crate::linalg::{Matrix, add_scaled, dot};
 use crate::workspace::{BinCell, BinnedModel, Channel, Parameter};
 
 /// Shared factors are solved by iteration. Stopping early leaves a worth too high, which is safe.
-const MOST_ROUNDS: usize = 30;
+const MOST_ROUNDS: usize = 50;
 /// A shared factor is kept above this, since it moves by shares of itself.
 const LEAST_FACTOR: f64 = 1e-9;
 const SETTLED: f64 = 1e-13;
@@ -339,7 +339,7 @@ impl<'a> RunCell<'a> {
     pub fn deviance(&mut self, run: Run, yields: &[Vec<Prefix>]) -> f64 {
         self.observe(run);
         self.is_bounded = true;
-        let mut least = f64::INFINITY;
+        let (mut least, mut best) = (f64::INFINITY, self.factors.clone());
         for _ in 0..MOST_ROUNDS {
             let mut loss = 0.0;
             for (bin, yields) in self
@@ -351,12 +351,27 @@ impl<'a> RunCell<'a> {
                 bin.load(yields, run, &self.factors);
                 loss += bin.cell.profile(&bin.yields, bin.count, &bin.own);
             }
-            let gain = least - loss;
-            least = least.min(loss);
-            if self.factors.is_empty() || !loss.is_finite() || gain.abs() <= SETTLED * (1.0 + loss)
-            {
-                break;
+            if self.factors.is_empty() || (least - loss).abs() < SETTLED * (1.0 + least.min(loss)) {
+                return 2.0 * loss;
             }
+            if loss >= least {
+                // Go halfway back or, if no count has been possible yet, upwards.
+                for ((factor, best), (bounds, _)) in self
+                    .factors
+                    .iter_mut()
+                    .zip(&best)
+                    .zip(&self.members.factors)
+                {
+                    *factor = bounds.clamp(if least.is_finite() {
+                        (*factor + best) / 2.0
+                    } else {
+                        2.0 * *factor
+                    });
+                }
+                continue;
+            }
+            least = loss;
+            best.clone_from(&self.factors);
             self.linearise();
             for (factor, pull) in self
                 .pulls

@@ -37,7 +37,7 @@ const OPTIONS: OptimumOptions = OptimumOptions {
     met: 1e-6,
     near: 3e-5,
     least_power: 0.1,
-    most_secants: 20,
+    most_secants: 40,
 };
 
 #[derive(Clone)]
@@ -124,20 +124,29 @@ impl<'a> Optimiser<'a> {
         if self.figure != Figure::Limit {
             return Ok(ratio / value.sqrt());
         }
-        let mut power = 2.0;
+        let (mut low, mut high, mut power) = (0.0f64, f64::INFINITY, 2.0);
         for _ in 0..OPTIONS.most_secants {
             if value.ln().abs() < OPTIONS.met {
-                break;
+                return Ok(ratio / value.max(1.0).powf(f64::min(power, 1.0).recip()));
             }
-            let step = (-value.ln() / power).clamp(-2.0, 2.0);
-            ratio *= step.exp();
-            let before = std::mem::replace(&mut value, value_at(ratio)?);
-            power = ((value / before).ln() / step)
-                .max(OPTIONS.least_power)
-                .min(4.0);
+            *(if value < 1.0 { &mut low } else { &mut high }) = ratio;
+            let mut next = ratio * (-value.ln() / power).clamp(-2.0, 2.0).exp();
+            // A free nuisance that meets its bound puts a kink in the value.
+            if next <= low || next >= high {
+                next = (low * high).sqrt();
+            }
+            let before = std::mem::replace(&mut value, value_at(next)?);
+            power = ((value / before).ln() / (next / ratio).ln()).max(OPTIONS.least_power);
+            (ratio, power) = (
+                next,
+                if power.is_finite() {
+                    power
+                } else {
+                    OPTIONS.least_power
+                },
+            );
         }
-        // What is left is taken on the low side.
-        Ok(ratio / value.max(1.0).powf(power.min(1.0).recip()))
+        Ok(if value < 1.0 { ratio } else { low })
     }
 
     /// A binning's ratio, starting from a guess.
