@@ -22,8 +22,8 @@ from .._base.arguments import (
     refuse_lazy,
 )
 from .._base.errors import ScoreQuantError
-from .fine_bins import FineBins
 from .feature_map import LearntMap
+from .fine_bins import FineBins
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
