@@ -75,13 +75,15 @@ class Maxima:
         count, is_default = search.count(OPTIONS.n_random), search.n_starts is None
         for number in range(OPTIONS.max_rounds if is_default else 1):
             n_peaks, work, around = self._n_peaks, 0, self.best if self.found else self.first
-            is_routine = is_default and number == 0 and bool(self.found)
+            is_plain = around.is_regular or len(around.weak) == len(around.diverging) > 0
+            is_routine = is_default and number == 0 and is_plain
             starts = scatter(problem, around, count, search)
             for done, end in enumerate(climb_from(problem, starts, around, search, not is_routine)):
                 self.consider(end)
                 update((done + 1) / count)
                 work += end.work
-                if is_routine and self._n_peaks == n_peaks and work > OPTIONS.budget:
+                is_routine &= not end.converged or abs(end.value - around.value) < OPTIONS.distinct
+                if is_routine and work > OPTIONS.budget:
                     break
             if self._n_peaks == n_peaks:
                 return
@@ -115,6 +117,8 @@ class Maxima:
         for known in self.found:
             equal = max(self.problem.margin(one) for one in (known, solution))
             equal, depth = max(equal, OPTIONS.flat * bool(known.flat)), known.value - solution.value
+            if self._explains(solution, known):
+                continue
             if not known.is_regular or known.curvature is None:
                 if -equal <= depth < max(OPTIONS.agreement, equal):
                     return True
@@ -124,16 +128,23 @@ class Maxima:
                     return True
         return False
 
+    def _explains(self, solution: Solution, known: Solution) -> bool:
+        """Whether ``known`` is only where an ascent gave out, on a plateau that leads here."""
+        equal = max(
+            self.problem.margin(known),
+            self.problem.margin(solution),
+            OPTIONS.flat * bool(known.flat),
+        )
+        sweep, rise = self.problem.sweep, solution.value - known.value
+        if sweep and sweep.index in solution.diverging.keys() - known.diverging.keys():
+            equal = -equal  # a limit is the better account of the same height
+        return not known.is_regular and equal < rise < OPTIONS.agreement
+
     def _admit(self, solution: Solution) -> None:
         self.ends.append(solution)
         self.note_runaway(solution)
         if solution.converged and not self._is_known(solution):
-            # A lower point on a plateau is where an ascent gave out, not a maximum worth naming.
-            self.found = [
-                known
-                for known in self.found
-                if known.is_regular or not 0 < solution.value - known.value < OPTIONS.agreement
-            ]
+            self.found = [known for known in self.found if not self._explains(solution, known)]
             at = sum(k.value >= solution.value - self.problem.margin(solution) for k in self.found)
             self._n_peaks += solution.is_regular or at == 0
             self.found.insert(at, solution)

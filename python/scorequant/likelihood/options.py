@@ -56,7 +56,7 @@ class ProfilerOptions:
     # The search for other maxima.
     n_random: int = 12  # starts in a round; a round that finds a new maximum earns another
     max_rounds: int = 4  # a periodic likelihood would never stop
-    budget: int = 70  # in gradients, for a round in which all agree: about one fit and interval
+    budget: int = 60  # in gradients, for a round in which all agree: about one fit and interval
     spreads: tuple[float, ...] = (10.0, 4.0, 30.0)  # of random starts, in standard errors
     n_axis: int = 16  # places on each side of each axis, to meet narrow peaks
     n_end: int = 4  # random starts at an interval's end if there are several maxima; else one

@@ -45,9 +45,10 @@ def follow(
         path.append(ascend(held, z, height, effort=1))
         places = [*(p for p in places if p[index] != side * value), path[-1].x]
         gains = np.diff([stage.value for stage in path[-3:]]).tolist()
-        if value > sweep.far and gains and abs(gains[-1]) < problem.margin(path[-1]):
+        is_beyond = value > sweep.far and len(places) > 2 and len(path) > 1
+        if is_beyond and abs(gains[-1]) < problem.margin(path[-1]):
             break
-        if value > sweep.far and len(gains) == 2 and 0 < gains[1] < gains[0] / 2:
+        if is_beyond and len(gains) == 2 and 0 < gains[1] < gains[0] / 2:
             hope = min(hope, 3 * gains[1])  # it has begun to converge
         if path[-1].value + hope < floor:
             return path, None
@@ -132,6 +133,8 @@ def follow_tail(problem: Problem, sweep: Sweep, solution: Solution, floor: float
     """The maximum beyond where an ascent was confined; unconverged if that is below ``floor``."""
     side = 1 if solution.x[sweep.index] > 0 else -1
     path, limit = follow(problem, sweep, solution.x, side, max(solution.value, floor))
+    if limit and all(abs(limit.value - s.value) < 10 * problem.margin(limit) for s in path):
+        path = follow(problem, sweep, solution.x, -side, -math.inf, 0.0)[0][::-1] + path  # a ridge?
     best = max([*path, solution], key=lambda stage: stage.value)
     is_highest = limit and limit.value > best.value - 10 * problem.margin(limit)
     if limit and is_highest and is_supremum(problem, path, limit):

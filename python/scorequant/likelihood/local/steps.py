@@ -91,7 +91,7 @@ def solve_step(gradient: Floats, curvature: Floats, limits: Limits) -> Step | No
     if not np.isfinite(excess).all():
         return None
     if (worst := excess.max(initial=0.0)) > 0:
-        system = np.vstack([rows.T, excess / worst])
+        system = np.vstack([rows.T, np.maximum(excess / worst, -1e30)])
         try:
             weights, residual = nnls(system, np.eye(n + 1)[n], maxiter=100 * (used.size + n))
         except RuntimeError:  # it cycles on limits that are all but contradictory
