@@ -1,10 +1,8 @@
 """The arguments that all likelihood calls share, checked and put in working form."""
 
-from __future__ import annotations
-
 import numbers
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +18,7 @@ from .options import OPTIONS
 from .space import Space, parameter_index, parse_bounds, parse_constraints
 from .starts import Search
 from .statsmodels import read_statsmodels
-from .types import Floats
+from .types import Floats, Mask
 
 
 @dataclass(frozen=True)
@@ -30,8 +28,6 @@ class Structure:
     scales: Mapping[int, Scale] = field(default_factory=dict)
     sweep: Sweep | None = None
     n_random: int = OPTIONS.n_random
-    # At a point, turns a root of the inverse information into one of the sandwich covariance.
-    sandwich: Callable[[Floats, Floats], Floats] | None = None
 
 
 @dataclass(frozen=True)
@@ -42,7 +38,7 @@ class LikelihoodModel:
     search: Search
     structure: Structure
     names: tuple[str, ...]
-    reported: list[Solution] = field(default_factory=list)  # filled with what results are made of
+    reported: list[Solution]  # filled with what results are made of
 
     def report(self, x: Floats) -> Floats:
         """Working parameters, along the last axis, as they are reported."""
@@ -51,28 +47,13 @@ class LikelihoodModel:
             reported[..., i] = scale.report(x[..., i])
         return reported
 
-    def error_root(self, problem: Problem, solution: Solution) -> Floats:
-        """A root of the working parameters' covariance, with NaN for any without an error."""
-        root, is_identified = identified_root(problem, solution)
-        if self.structure.sandwich is not None and root.size:
-            root = self.structure.sandwich(solution.x, root)
-        return np.where(is_identified[:, None], np.pad(root, ((0, 0), (0, 1))), np.nan)
+    def error_root(self, problem: Problem, solution: Solution) -> tuple[Floats, Mask]:
+        """A root of the working parameters' covariance, and those of them that it describes."""
+        return identified_root(problem, solution)
 
     def design_effect(self, best: Solution, interests: Sequence[Interest]) -> float:
-        """Rao and Scott's factor on the threshold: the sandwich variance over the model's."""
-        if self.structure.sandwich is None:
-            return 1.0
-        root, is_identified = identified_root(self.problem, best)
-        if not root.size:  # at a singular limit, a point on the way there must do
-            near = Solution(best.interior, self.problem.likelihood.value(best.interior))
-            near.push, near.multipliers = best.push, best.multipliers
-            root = identified_root(self.problem, near)[0]
-        slopes: Any = np.zeros((len(interests), best.x.size))
-        slopes[:, self.problem.free] = [q.gradient(self.problem, best.interior) for q in interests]
-        if slopes[:, ~is_identified].any():  # then the mean over all identified directions
-            slopes = np.linalg.pinv(root)
-        plain, robust = slopes @ root, slopes @ self.structure.sandwich(best.x, root)
-        return float(np.trace(np.linalg.solve(plain @ plain.T, robust @ robust.T)) / len(slopes))
+        """The factor on likelihood-ratio thresholds, for a model whose rows are not independent."""
+        return 1.0
 
     def read_interests(self, given: Any, argument: str = "interest") -> list[Interest]:
         """Resolve indices, names and functions, given alone, in a list or in a dict by label."""
@@ -101,7 +82,7 @@ class LikelihoodModel:
             )
         scale = Scale(working[index])
         scale = scale if is_working else self.structure.scales.get(index, scale)
-        scale = Scale(label or scale.name, scale.report, scale.work, scale.slope)
+        scale = replace(scale, name=label or scale.name)
         return Coordinate(scale, index, space.low[index], space.high[index])
 
 
@@ -150,6 +131,7 @@ def read_model(
         Search(n_starts, structure.n_random, rng, n_threads),
         structure,
         tuple(structure.scales.get(i, Scale(name)).name for i, name in enumerate(labels)),
+        reported=[],
     )
 
 

@@ -1,7 +1,5 @@
 """The profile of two quantities on a grid."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

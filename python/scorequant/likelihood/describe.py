@@ -1,7 +1,5 @@
 """Turn the profiler's working state into results."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 
@@ -70,9 +68,10 @@ def _describe_point(model: LikelihoodModel, point: TracePoint, value: float) -> 
 def describe_fit(model: LikelihoodModel, maxima: Maxima, names_ridge: bool = True) -> LikelihoodFit:
     problem, best = model.problem, maxima.best
     model.reported.append(best)
-    root = model.error_root(problem, best)
+    root, is_identified = model.error_root(problem, best)
     for i, scale in model.structure.scales.items():
         root[i] *= scale.slope(best.x[i])
+    covariance = np.where(np.outer(is_identified, is_identified), root @ root.T, np.nan)
     diverging, flat = _limits(model, best), tuple(model.names[i] for i in best.flat)
     problems = []
     if diverging:
@@ -112,8 +111,8 @@ def describe_fit(model: LikelihoodModel, maxima: Maxima, names_ridge: bool = Tru
         names=model.names,
         parameters=model.report(best.x),
         loglik=best.value,
-        standard_errors=np.linalg.norm(root, axis=1),
-        covariance=root @ root.T,
+        standard_errors=np.sqrt(covariance.diagonal()),
+        covariance=covariance,
         attained=not diverging,
         diverging=diverging,
         flat=flat,

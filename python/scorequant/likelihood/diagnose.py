@@ -6,8 +6,6 @@ on a plateau, and it tells the two other kinds apart: on the way to an unattaine
 parameters move as far at each stage as at the one before, while on a flat ridge they settle.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 
@@ -19,7 +17,6 @@ from .local.nonsmooth import along_walls, direct_search
 from .local.problem import Problem, Solution
 from .local.steps import split_directions, whitening
 from .options import OPTIONS
-from .sweep import follow_tail, runs_away
 from .types import Floats, Mask
 
 
@@ -32,7 +29,7 @@ def diagnose(
     if not solution.converged and solution.blocked is not None:
         solution = along_walls(problem, solution)
     if (sweep := problem.surface.sweep) and sweep.is_far(solution.x):
-        solution = follow_tail(problem, sweep, solution, floor) if problem.sweep else solution
+        solution = sweep.tail(problem, solution, floor) if problem.sweep else solution
         if sweep.is_far(solution.x):
             return solution
     needs_look = thorough or not solution.converged or solution.n_steps > OPTIONS.plain_steps
@@ -105,7 +102,7 @@ def examine(problem: Problem, solution: Solution, is_reported: bool = False) -> 
 def _measure(problem: Problem, solution: Solution, central: bool) -> tuple[Solution, _Shape]:
     z = gradient = solution.x[problem.free]
     if problem.likelihood.has_gradient:
-        gradient = slope(problem, z, solution.value, np.diag(problem.unit**-2.0), False)
+        gradient = slope(problem, z, solution.value, problem.curvature_of(solution), False)
     information, curvature = measure_curvature(problem, solution, gradient, central)
     solution = replace(solution, curvature=curvature)
     return solution, _probe(problem, solution, information)
@@ -184,6 +181,13 @@ def _pull_and_release(problem: Problem, solution: Solution) -> tuple[Solution, b
     return best, gap > equal and smaller_gap < 1e-3 * gap
 
 
+def runs_away(near: float, nearer: float, last: float, span: float) -> int:
+    """The sign of a quantity's drift over three stages of an approach, or 0 if it settles."""
+    first, second = nearer - near, last - nearer
+    keeps_going = abs(second) > OPTIONS.drift * abs(first) > OPTIONS.loading * span
+    return int(math.copysign(1, first)) if keeps_going and first * second > 0 else 0
+
+
 def keep_diverging(problem: Problem, z: Floats, like: Solution) -> Solution | None:
     """Climb with the parameters that diverge in a neighbour left far out, if none wants back."""
     offset = (like.x - like.interior) * np.isin(np.arange(like.x.size), list(like.diverging))
@@ -255,10 +259,8 @@ def identified_root(problem: Problem, solution: Solution) -> tuple[Floats, Mask]
     Weak directions are held, which changes nothing for a parameter that has no part in them.
     """
     size, sweep = solution.x.size, problem.sweep
-    is_limit = sweep is not None and sweep.index in solution.diverging
-    if not (solution.smooth and problem.free.size) or (
-        sweep and is_limit and not sweep.has_regular_limit
-    ):
+    is_singular = sweep and sweep.index in solution.diverging and not sweep.has_regular_limit
+    if is_singular or not (solution.smooth and problem.free.size):
         return np.zeros((size, 0)), np.zeros(size, dtype=bool)
     if solution.information is None:
         shape = _measure(problem, solution, problem.has_cheap_hessian)[1]

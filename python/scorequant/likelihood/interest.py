@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from .diagnose import runs_away
 from .function import LikelihoodError, call_user
 from .local.problem import Problem, Solution
 from .options import OPTIONS
 from .space import Constraint, parameter_index
-from .sweep import runs_away
 from .types import Floats, UserFunction
 
 

@@ -1,7 +1,5 @@
 """The joint maximum, and the search for others."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 
@@ -13,8 +11,7 @@ from .local.ascent import ascend
 from .local.problem import Problem, Solution
 from .local.scales import calibrate, check_derivatives, measure_jump, measure_noise
 from .options import OPTIONS
-from .starts import Search, climb_from, is_peaked, mirror_images, scatter
-from .sweep import sweep_from
+from .starts import Search, climb_from, guesses, is_peaked, mirror_images, scatter
 
 
 class Maxima:
@@ -52,18 +49,10 @@ class Maxima:
     def is_multimodal(self) -> bool:
         return self.search.is_global and len(self.found) > 1
 
-    def swept_span(self, floor: float) -> tuple[float, float]:
-        """The range of the swept parameter outside which the likelihood stays below ``floor``."""
-        sweep = self.problem.sweep
-        assert sweep is not None
-        above = [one for one in (*self.path, *self.found, *self.limits) if one.value > floor]
-        values = [one.diverging.get(sweep.index, one.x[sweep.index]) for one in above]
-        return min(values, default=0.0), max(values, default=0.0)
-
     def _sweep(self, origin: Solution) -> None:
         if (sweep := self.problem.sweep) and self.search.is_global:
             floor = max(one.value for one in (origin, *self.found)) - OPTIONS.rival / 2
-            path, limits, peaks = sweep_from(self.problem, sweep, origin, floor)
+            path, limits, peaks = sweep.across(self.problem, origin, floor)
             self.path += path
             self.limits += limits
             for peak in peaks:
@@ -168,11 +157,8 @@ def _finish(problem: Problem, solution: Solution, floor: float = -math.inf) -> S
 def _climb_from_start(problem: Problem) -> Solution:
     """The maximum nearest to the start. On the way, the units and the noise are measured."""
     surface, names, anchor = problem.surface, problem.likelihood.names, problem.anchor
-    z, rng = problem.restore(anchor), np.random.default_rng(0)
-    for width in np.geomspace(0.01, 10, 30) if z is None else ():
-        offset = width * np.maximum(np.abs(anchor), 1) * rng.normal(size=anchor.size)
-        if (z := problem.restore(anchor + offset)) is not None:
-            break
+    allowed = map(problem.restore, guesses(problem, anchor, 100, 20))
+    z = next((z for z in allowed if z is not None), None)
     if z is None:
         remedy = "Give a start that satisfies them, and check that they do not contradict."
         raise LikelihoodError.at(surface.start, names, "The constraints cannot be met", remedy)
@@ -189,7 +175,7 @@ def _climb_from_start(problem: Problem) -> Solution:
         solution = ascend(problem, z, value, None, OPTIONS.rough, effort=10, recalibrate=True)
         gain, z, value = solution.value - value, solution.x[problem.free], solution.value
         # A variance that falls by orders of magnitude changes the units more than the height.
-        bends = np.zeros(z.size) if solution.curvature is None else solution.curvature.diagonal()
+        bends = problem.curvature_of(solution).diagonal()
         has_narrowed = gain > 1 and (problem.unit**2 * bends > 1e4).any()
         if value > OPTIONS.unbounded or not (has_narrowed or surface.is_stale(value)):
             break

@@ -1,7 +1,5 @@
 """The public calls for one likelihood: maximise, find the ends, trace, describe."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from statistics import NormalDist
 from typing import Any

@@ -1,7 +1,5 @@
 """One profile: find the confidence set, trace a grid, and follow any better maximum."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

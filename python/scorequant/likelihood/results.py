@@ -1,7 +1,5 @@
 """What the likelihood calls return."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The parameter space: bounds and general constraints, in SciPy's notations."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Starting points for the search for other maxima, and the ascents from them."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -42,9 +40,8 @@ def scatter(problem: Problem, around: Solution, count: int, search: Search) -> l
         return []
     z = around.interior[problem.free]
     starts = _axis_peaks(problem, z)[: count // 2] if count > 2 else []
-    curvature = np.diag(problem.unit**-2.0) if around.curvature is None else around.curvature
     reach = problem.reach(z)
-    basis = whitening(curvature + np.diag(reach**-2.0))
+    basis = whitening(problem.curvature_of(around) + np.diag(reach**-2.0))
     is_boxed = np.isfinite(problem.high - problem.low)
     while len(starts) < count:
         kind, search.n_drawn = search.n_drawn % (2 * len(OPTIONS.spreads) - 1), search.n_drawn + 1
@@ -59,6 +56,15 @@ def scatter(problem: Problem, around: Solution, count: int, search: Search) -> l
             edge = problem.clip(trial)
             starts.append(np.where(edge == trial, trial, z + (0.3 + 0.69 * uniform) * (edge - z)))
     return [problem.full(start) for start in starts]
+
+
+def guesses(problem: Problem, z: Floats, widest: float, count: int) -> Iterator[Floats]:
+    """``z``, and then ever wider guesses at a point that is allowed and finite."""
+    yield from (z, problem.anchor)
+    rng, reach = np.random.default_rng(0), problem.reach(z)
+    for width in np.geomspace(1e-3, widest, count) if z.size else ():
+        offset = width * reach * rng.normal(size=z.size)
+        yield from (z + offset, z - offset)
 
 
 def _axis_peaks(problem: Problem, z: Floats) -> list[Floats]:

@@ -1,7 +1,5 @@
 """A statsmodels model, or its results, as a log likelihood with a start, names and bounds."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any

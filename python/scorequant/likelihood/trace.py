@@ -1,7 +1,5 @@
 """The profile as a growing set of solved points, each started from its neighbours."""
 
-from __future__ import annotations
-
 import bisect
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -16,8 +14,7 @@ from .local.ascent import ascend
 from .local.problem import Problem, Solution
 from .maximise import Maxima
 from .options import OPTIONS
-from .starts import climb_from, is_peaked, scatter
-from .sweep import follow_tail, sweep_from
+from .starts import climb_from, guesses, is_peaked, scatter
 from .types import Floats, Status
 
 
@@ -69,7 +66,8 @@ class Trace:
         return bisect.bisect_left(self.points, value, key=lambda point: point.value)
 
     def find(self, value: float) -> TracePoint | None:
-        return next((p for p in self.points[self.position(value) :][:1] if p.value == value), None)
+        at = self.position(value)
+        return next((p for p in self.points[at : at + 1] if p.value == value), None)
 
     def beyond(self, value: float, side: int) -> list[TracePoint]:
         """The points on one side of ``value``, nearest first."""
@@ -179,8 +177,8 @@ class Trace:
             return
         found: list[Solution] = []
         if problem.sweep and point.is_ok:
-            span = self.maxima.swept_span(point.height)
-            found = sweep_from(problem, problem.sweep, point.solution, point.height, span)[2]
+            known = [*self.maxima.path, *self.maxima.found, *self.maxima.limits]
+            found = problem.sweep.across(problem, point.solution, point.height, known)[2]
         point.n_random = search.count(n_random)
         starts = scatter(problem, point.solution, count, search)
         self.restart(point, self.landmarks(point.height) + starts, found)
@@ -236,8 +234,12 @@ class Trace:
         entries = [mild.enter(start[problem.free], guide.curvature) for start in starts]
         z, height = max(entries, key=lambda entry: entry[1])
         if math.isinf(height):
-            entries_left = map(mild.enter, _fallbacks(problem, guide))
-            z, height = next((e for e in entries_left if math.isfinite(e[1])), (z, height))
+            wider = guesses(
+                problem, guide.interior[problem.free], 3, 4 if problem.constraints else 15
+            )
+            z, height = next(
+                (e for e in map(mild.enter, wider) if math.isfinite(e[1])), (z, height)
+            )
         if math.isinf(height):
             # -inf is how a likelihood says that values are not allowed; NaN may be a failure.
             n_nonfinite = likelihood.n_nonfinite - before
@@ -303,21 +305,11 @@ def _carry(
     solution = ascend(problem, z, height, guide)
     if problem.sweep and problem.is_far(guide.x) and not problem.is_far(solution.x):
         # A dip on the way out has turned the ascent back.
-        tail = follow_tail(problem, problem.sweep, Solution(problem.full(z), height), floor)
+        tail = problem.sweep.tail(problem, Solution(problem.full(z), height), floor)
         if tail.converged and tail.value > solution.value + problem.margin(tail):
             return tail
     is_worthy = solution.value > floor or problem.is_far(solution.x)
     return diagnose(problem, solution, guide.delicate, floor) if is_worthy else solution
-
-
-def _fallbacks(problem: Problem, guide: Solution) -> Iterator[Floats]:
-    """Ever wider guesses at a point that is allowed and finite."""
-    if problem.free.size:
-        z, rng = guide.interior[problem.free], np.random.default_rng(0)
-        yield from (z, problem.anchor)
-        for width in np.geomspace(1e-3, 3, 4 if problem.constraints else 15):
-            offset = width * problem.reach(z) * rng.normal(size=z.size)
-            yield from (z + offset, z - offset)
 
 
 def _extrapolate(
@@ -327,13 +319,12 @@ def _extrapolate(
     if not nodes:
         return []
     first = nodes[0]
-    guesses = [first.solution.interior]
+    series = [first.solution.interior]
     if first.tangent is not None and len(nodes) < 3:
-        return [guesses[0] + (value - first.value) * first.tangent]
+        return [series[0] + (value - first.value) * first.tangent]
     *places, value = straighten(np.array([*(node.value for node in nodes), value])).tolist()
     table, spaced = np.array([node.solution.interior for node in nodes]), np.array(places)[:, None]
-    free, curvature = first.problem.free, first.solution.curvature
-    curvature = np.diag(first.problem.unit**-2.0) if curvature is None else curvature
+    free, curvature = first.problem.free, first.problem.curvature_of(first.solution)
     factor, size = 1.0, math.inf
     for order in range(1, len(nodes)):
         table = (table[1:] - table[:-1]) / (spaced[order:] - spaced[:-order])
@@ -341,9 +332,9 @@ def _extrapolate(
         move = (term := factor * table[0])[free]
         if not (new_size := float(move @ curvature @ move)) <= size:
             break
-        guesses.append(guesses[-1] + term)
+        series.append(series[-1] + term)
         size = new_size
     if size < 0.1:
-        return guesses[-1:]
+        return series[-1:]
     opposite = [n for n in nodes if (n.value < first.value) == (value < places[0]) and n != first]
-    return guesses + [node.solution.interior for node in opposite[:1]]
+    return series + [node.solution.interior for node in opposite[:1]]

@@ -15,10 +15,11 @@ from .._base.errors import ScoreQuantError
 from ..likelihood.types import Mask
 from .data import check_rank, find_repeats, least_squares, read_design, read_outcomes
 from .formulas import FormulaData, split_formula
-from .model import Derivatives, Evaluator, SelectionModel, logistic_sweep, sampling_columns
+from .model import Derivatives, Evaluator, SelectionModel, sampling_columns
 from .prediction import Prediction
 from .quadrature import LogisticNormal, chain_hessian, log_density
 from .sampling import Sampling
+from .sweep import logistic_sweep
 
 Gaps = Literal["refuse", "drop", "truncate"]
 

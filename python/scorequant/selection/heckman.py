@@ -11,7 +11,6 @@ from scipy.special import log_ndtr, ndtr, ndtri
 from .._base.arguments import Floats, check_aligned, read_labels
 from .._base.errors import ScoreQuantError
 from ..likelihood.interest import Scale
-from ..likelihood.local.problem import Sweep
 from .data import least_squares, read_design, read_family, read_outcome, require_both
 from .formulas import FormulaData, split_formula
 from .model import SIGMA, Derivatives, Evaluator, SelectionModel, sampling_columns
@@ -19,16 +18,13 @@ from .prediction import Prediction
 from .probit import ProbitOutcome, log_bivariate
 from .quadrature import log_density
 from .sampling import Sampling
+from .sweep import correlation_sweep
 
 _Terms = tuple[Floats, Floats, Floats]  # standardised residuals, probit indices, their log Phi
 
 
 def _tanh_slope(a: Any) -> Any:
     return np.cosh(a) ** -2.0
-
-
-def _arcsin_rho(a: Any) -> Any:
-    return 2 * np.arctan(np.tanh(a / 2))
 
 
 class Heckman(SelectionModel):
@@ -102,10 +98,7 @@ class Heckman(SelectionModel):
         self._scales = {last: Scale("rho", np.tanh, np.arctanh, _tanh_slope)}
         self._scales |= {last - 1: SIGMA} if ln_sigma else {}
         self._facts = (("rows", f"{self._order.size:,}, of which {self._y.size:,} observed"),)
-        # Only rows near the selection margin can make the profile rise again, and they thin out.
-        steps = np.array([0.6, 1.2, 1.8, 2.4, 3.1, 4.0, 5.5, 7.5, 9.5, 12.0, 15.0, 19.0, 23.0])
-        recovery = 10 + w[seen].sum() / np.cosh(steps)
-        self._sweep = Sweep(last, steps, recovery, 5.5, _arcsin_rho, has_regular_limit=False)
+        self._sweep = correlation_sweep(last, w[seen].sum())
 
     @classmethod
     def from_formula(cls, outcome: str, selection: str, data: Any, **options: Any) -> Self:

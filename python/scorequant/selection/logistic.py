@@ -13,10 +13,11 @@ from .._base.arguments import Floats, check_aligned
 from .binary import BinaryTable
 from .data import check_rank, least_squares, read_design, read_family, read_outcome, require_both
 from .formulas import FormulaData, split_formula
-from .model import SIGMA, Derivatives, Evaluator, SelectionModel, logistic_sweep, sampling_columns
+from .model import SIGMA, Derivatives, Evaluator, SelectionModel, sampling_columns
 from .prediction import Prediction
 from .quadrature import LogisticNormal, chain_hessian, log_density
 from .sampling import Sampling
+from .sweep import logistic_sweep
 
 FAMILIES = ("gaussian", "bernoulli", "poisson")
 

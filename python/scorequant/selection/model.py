@@ -16,27 +16,19 @@ from ..likelihood.arguments import LikelihoodModel, Structure, read_model
 from ..likelihood.contour import LEVELS, run_contour
 from ..likelihood.describe import describe_profile
 from ..likelihood.interest import Scale
-from ..likelihood.local.problem import Sweep
 from ..likelihood.profile import run_fit, run_intervals, run_profile
 from ..likelihood.results import ContourResult, LikelihoodFit, ProfileIntervals, ProfileResult
 from .formulas import FormulaData
 from .prediction import Prediction
-from .sampling import Sampling
+from .sampling import RobustModel, Sampling
 from .sensitivity import Sensitivity, grid_with_zero, tabulate
+from .sweep import EffectSweep
 
 INTEGRATION_TOLERANCE = 1e-7
 _Result = TypeVar("_Result", bound=Any)
 _Terms = TypeVar("_Terms")
 
 SIGMA = Scale("sigma", np.exp, np.log, np.exp)
-
-
-def logistic_sweep(index: int, spread: float, n_missing: float) -> Sweep:
-    """Values of psi from a slight effect to certainty, for an outcome of this spread."""
-    steps = np.array([0.4, 0.9, 1.6, 3.0, 6.0, 12.0, 30.0, *np.geomspace(1e2, 1e11, 10)])
-    # Only rows near the threshold can make the profile rise again, and they thin out.
-    recovery = 10 + n_missing / (1 + steps**2)
-    return Sweep(index, steps / spread, recovery, far=12.0 / spread)
 
 
 @dataclass(frozen=True)
@@ -114,7 +106,7 @@ class SelectionModel:
     working_start: Floats
     _scales: Mapping[int, Scale]
     _facts: tuple[tuple[str, object], ...]
-    _sweep: Sweep
+    _sweep: EffectSweep
     _sampling: Sampling
     _designs: dict[str, tuple[Floats, Names]]  # x, and z if it has the same rows
     _formulas: dict[str, Any] | None = None  # how to build those from a data frame
@@ -332,15 +324,12 @@ class SelectionModel:
         held = self._read_values({} if fixed is None else fixed, "fixed", self.names)
         with Call(title, n_threads, progress) as call, np.errstate(all="ignore"):
             for resolution in range(4):
-                evaluator, sandwich = self._evaluator(resolution), None
-                if self._sampling.is_robust:
-                    rows = partial(self._row_logliks, resolution)
-                    sandwich = partial(self._sampling.sandwich, rows)
+                evaluator = self._evaluator(resolution)
                 model = read_model(
                     evaluator.loglik,
                     first,
                     call.n_threads,
-                    Structure(self._scales, self._sweep, self._n_random, sandwich),
+                    Structure(self._scales, self._sweep, self._n_random),
                     names=self.working_names,
                     gradient=evaluator.gradient,
                     hessian=evaluator.hessian,
@@ -348,6 +337,11 @@ class SelectionModel:
                     n_starts=n_starts,
                     seed=seed,
                 )
+                if self._sampling.is_robust:
+                    rows = partial(self._row_logliks, resolution)
+                    model = RobustModel(
+                        **vars(model), sandwich=partial(self._sampling.sandwich, rows)
+                    )
                 result = job(model, call)
                 if self._is_exact():
                     return self._signed(result, None, ())

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._base.arguments import Floats, read_vector
 from .._base.errors import ScoreQuantError
+from ..likelihood.arguments import LikelihoodModel
+from ..likelihood.diagnose import identified_root
+from ..likelihood.interest import Interest
+from ..likelihood.local.problem import Problem, Solution
+from ..likelihood.types import Mask
 
 _STEP = 1e-4  # in standard errors, for each row's score
 
@@ -48,6 +54,32 @@ class Sampling:
         factor = np.sqrt(self._n_units / (self._n_units - 1))
         triangle = np.asarray(np.linalg.qr(factor * scores.T, mode="r"))
         return np.asarray(root @ triangle.T)
+
+
+@dataclass(frozen=True)
+class RobustModel(LikelihoodModel):
+    """A likelihood whose errors and thresholds come from the sandwich covariance."""
+
+    sandwich: Callable[[Floats, Floats], Floats]
+
+    def error_root(self, problem: Problem, solution: Solution) -> tuple[Floats, Mask]:
+        root, is_identified = identified_root(problem, solution)
+        return self.sandwich(solution.x, root) if root.size else root, is_identified
+
+    def design_effect(self, best: Solution, interests: Sequence[Interest]) -> float:
+        """Rao and Scott's factor: the sandwich variance over the model's."""
+        problem, at = self.problem, best
+        root, is_identified = identified_root(problem, best)
+        if not root.size:  # at a singular limit, a point on the way there must do
+            at = Solution(best.interior, problem.likelihood.value(best.interior))
+            at.push, at.multipliers = best.push, best.multipliers
+            root = identified_root(problem, at)[0]
+        slopes: Any = np.zeros((len(interests), best.x.size))
+        slopes[:, problem.free] = [one.gradient(problem, best.interior) for one in interests]
+        if slopes[:, ~is_identified].any():  # then the mean over all identified directions
+            slopes = np.linalg.pinv(root)
+        plain, robust = slopes @ root, slopes @ self.sandwich(at.x, root)
+        return float(np.trace(np.linalg.solve(plain @ plain.T, robust @ robust.T)) / len(slopes))
 
 
 def read_weights(weights: Any, argument: str, n_rows: int) -> Floats:

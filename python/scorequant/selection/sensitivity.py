@@ -17,6 +17,7 @@ from ..likelihood.describe import describe_profile
 from ..likelihood.interest import Interest
 from ..likelihood.profiler import Profiler
 from ..likelihood.results import ProfileResult
+from ..likelihood.types import Mask
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,20 +89,20 @@ def tabulate(profiler: Profiler, grid: Floats, wanted: list[Interest], level: fl
     profile, critical = describe_profile(profiler, grid, level), float(ndtri((1 + level) / 2))
 
     @cache
-    def solved(value: float) -> tuple[Floats, Floats] | None:
+    def solved(value: float) -> tuple[Floats, Floats, Mask] | None:
         if not (point := trace.reach(value)).is_ok:
             return None
-        root = model.error_root(point.problem, point.solution)
-        root[-1] = 0.0  # the effect is taken as known
-        return point.solution.x, root[problem.free]
+        root, is_identified = model.error_root(point.problem, point.solution)
+        is_identified[-1] = True  # the effect is taken as known
+        return point.solution.x, root[problem.free], is_identified[problem.free]
 
     def row(quantity: Interest, value: float) -> tuple[float, ...]:
         """The estimate, its error, its two limits and its z."""
         if (found := solved(value)) is None:
             return (math.nan,) * 5
-        scale, centre = quantity.scale, quantity.of(found[0])
-        slopes = quantity.gradient(problem, found[0])
-        error = np.linalg.norm(slopes[slopes != 0] @ found[1][slopes != 0])
+        (x, root, is_identified), scale = found, quantity.scale
+        centre, slopes = quantity.of(x), quantity.gradient(problem, x)
+        error = np.linalg.norm(slopes @ root) if is_identified[slopes != 0].all() else np.nan
         estimate, low, high = scale.report(centre + critical * error * np.array([0, -1, 1]))
         error *= scale.slope(centre)
         return estimate, error, low, high, estimate / error

@@ -5,8 +5,6 @@ function, and whatever value is returned belongs to an allowed point. The curvat
 and out, so that neighbouring points of a profile share it.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 
@@ -67,10 +65,7 @@ class _Ascent:
         self.radius, self.score, self.n_measured, self.n_steps = 1.0, math.nan, 0, 0
         self.age, self.n_blocked = 1, 0  # steps since the curvature was measured, and cut by -inf
         self.blocked: Floats | None = None
-        if guide is None or guide.curvature is None:
-            self.curvature = np.diag(problem.unit**-2.0)
-        else:
-            self.curvature = guide.curvature
+        self.curvature = problem.curvature_of(guide)
         if guide is not None and guide.multipliers.size == self.multipliers.size:
             self.multipliers = guide.multipliers
 
@@ -80,7 +75,7 @@ class _Ascent:
         is_premature = must_measure and not problem.likelihood.has_gradient
         gradient = np.zeros(self.z.size) if is_premature else self._slope()
         limits = problem.limits(self.z)
-        history = [self.value]
+        history = [-math.inf] * OPTIONS.stall
         for _ in range(max_steps):
             if not np.isfinite(gradient).all():
                 break
@@ -111,9 +106,7 @@ class _Ascent:
             if known is not None and self._is_on_cap(known):
                 return replace(known, work=self.solution(True).work)
             history.append(self.value)
-            if self.n_steps >= OPTIONS.stall and (
-                self.value - history[-OPTIONS.stall] < 10 * tolerance
-            ):
+            if self.value - history[-OPTIONS.stall] < 10 * tolerance:
                 return self.solution(step.gain < 1e3 * tolerance)
             is_unbounded = self.value > OPTIONS.unbounded or np.abs(self.z).max() > 1e100
             if self.n_blocked > OPTIONS.max_blocked or is_unbounded:
@@ -156,9 +149,7 @@ class _Ascent:
         if self._extent(step.direction) <= self.radius:
             return step.direction
         reach = self.problem.reach(self.z)
-        damping = (
-            1e-3 * abs(gradient @ step.direction) / float(np.sum((step.direction / reach) ** 2))
-        )
+        damping = 1e-3 * abs(gradient @ step.direction) / np.sum((step.direction / reach) ** 2)
         for _ in range(40):
             damping *= max(4.0, self._extent(step.direction) / self.radius)
             damped = solve_step(gradient, self.curvature + np.diag(damping / reach**2), limits)
@@ -170,7 +161,9 @@ class _Ascent:
     def _trial(self, direction: Floats) -> tuple[Floats, float]:
         problem, z = self.problem, self.z
         trial = z + direction
-        if self.push.any():  # land on a bound exactly, whatever the rounding of the sum
+        if (
+            problem.has_limits and self.push.any()
+        ):  # land on a bound exactly, whatever the rounding of the sum
             trial = np.where(direction == problem.low - z, problem.low, trial)
             trial = np.where(direction == problem.high - z, problem.high, trial)
         return problem.enter(trial, self.curvature)
@@ -211,9 +204,8 @@ class _Ascent:
         if length == 1 and gain > 0.6 * rise:  # flatter than modelled, as on the way to a supremum
             while length < 8 and 2 * length * extent <= 2 * self.radius:
                 further, higher = self._trial(2 * length * direction)
-                if higher <= value + noise or not self._is_real(
-                    further, higher, higher - value, noise
-                ):
+                gain = higher - value
+                if gain <= noise or not self._is_real(further, higher, gain, noise):
                     break
                 z, value, length = further, higher, 2 * length
         self.n_blocked = 0 if self.blocked is None else self.n_blocked + (length < 0.05)

@@ -4,8 +4,6 @@ Steps of equal likelihood cost make the error independent of units and of correl
 why one call per parameter suffices for a gradient. No step leaves the bounds.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 
@@ -70,17 +68,10 @@ def slope(problem: Problem, z: Floats, value: float, curvature: Floats, central:
 
 
 def _second_differences(
-    problem: Problem,
-    function: Scalar,
-    z: Floats,
-    value: float,
-    basis: Floats,
-    size: float,
-    central: bool,
+    problem: Problem, function: Scalar, z: Floats, basis: Floats, size: float, central: bool
 ) -> tuple[Floats, Floats]:
     """Second differences along each pair of steps, and the steps, shortened where need be."""
-    n = z.size
-    steps = basis.T.copy()
+    n, value, steps = z.size, function(z), basis.T.copy()
     ahead, behind, second = np.empty(n), np.full(n, np.nan), np.zeros((n, n))
 
     def at(point: Floats) -> float:
@@ -146,20 +137,17 @@ def measure_curvature(
         return float(multipliers @ problem.slack(point))
 
     normals = problem.normals(z, multipliers, at.push)
-    guess = np.diag(problem.unit**-2.0) if at.curvature is None else at.curvature
-    basis = _basis(problem, z, guess, size, cap)
+    basis = _basis(problem, z, problem.curvature_of(at), size, cap)
     for _ in range(8 if problem.has_cheap_hessian else 1):
         information = exact
         if information is None and problem.likelihood.has_gradient:
             second = _gradient_differences(problem, z, gradient, basis, central)
             information = -_from_steps(second, basis) if np.isfinite(second).all() else None
         if information is None:
-            second, basis = _second_differences(
-                problem, problem.value, z, value, basis, size, central
-            )
+            second, basis = _second_differences(problem, problem.value, z, basis, size, central)
             information = -_from_steps(second, basis)
         if is_bent:
-            bent = _second_differences(problem, bend, z, bend(z), basis, size, central)
+            bent = _second_differences(problem, bend, z, basis, size, central)
             information = information - _from_steps(*bent)
         curvature = make_definite(information, basis, normals, 4 * noise)
         # Steps that prove far too short have measured little but rounding: lengthen them.

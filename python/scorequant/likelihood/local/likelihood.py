@@ -1,7 +1,5 @@
 """The user's log likelihood, called safely and counted."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 

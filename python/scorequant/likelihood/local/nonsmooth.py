@@ -1,7 +1,5 @@
 """Maxima that derivatives cannot find: against an undeclared wall of -inf, or on a kink."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import Any
@@ -43,13 +41,8 @@ def along_walls(problem: Problem, stuck: Solution) -> Solution:
             beyond = problem.clip(z - 1e-7 * problem.unit * normal / np.linalg.norm(normal))
             converged &= math.isinf(problem.value(beyond))  # else the wall curves away
             walls.append(Active(wall.labels[0], -float(multiplier)))
-    return replace(
-        solution,
-        converged=converged,
-        multipliers=solution.multipliers[:declared],
-        walls=tuple(walls),
-        smooth=not walls,
-    )
+    solution.converged, solution.multipliers = converged, solution.multipliers[:declared]
+    return replace(solution, walls=tuple(walls), smooth=not walls)
 
 
 def _distance(problem: Problem, z: Floats, direction: Floats) -> float:
@@ -71,12 +64,8 @@ def _survey(problem: Problem, z: Floats, blocked: Floats) -> Constraint | None:
     unit = problem.unit
     limits = problem.limits(z)
     margin = 1e-2 * unit  # stand clear of known limits, so that only the new wall is in sight
-    clear = replace(
-        limits,
-        down=limits.down + margin,
-        up=limits.up - margin,
-        slack=limits.slack - np.abs(limits.jacobian) @ margin * ~limits.is_equality,
-    )
+    slack = limits.slack - np.abs(limits.jacobian) @ margin * ~limits.is_equality
+    clear = limits._replace(down=limits.down + margin, up=limits.up - margin, slack=slack)
     if (shift := solve_step(np.zeros(z.size), np.diag(unit**-2.0), clear)) is None:
         return None
     ahead = blocked / np.linalg.norm(blocked / unit)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import copy
 import math
 import operator
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -32,21 +33,30 @@ def roughness(values: Floats) -> float:
 
 
 @dataclass(frozen=True)
-class Sweep:
-    """A parameter in which a model's maxima are known to differ, such as a response effect.
-
-    It is held at plus and minus each of ``steps``, the last of which is as good as infinite.
-    """
+class Sweep(ABC):
+    """A parameter in which a model knows its maxima to differ, and the model's way along it."""
 
     index: int
-    steps: Floats
-    recovery: Floats  # the most that the profile can still rise beyond each step
+    steps: Floats  # it is held at plus and minus each; the last is as good as infinite
     far: float  # past this the surface is too stiff for a free ascent to follow
-    straighten: Callable[[Any], Any] = np.asarray  # the other parameters are linear in this
-    has_regular_limit: bool = True  # whether standard errors have a meaning at infinity
+    has_regular_limit: bool  # whether standard errors have a meaning at infinity
 
     def is_far(self, x: Floats) -> bool:
         return bool(abs(x[self.index]) >= self.far)
+
+    @abstractmethod
+    def straighten(self, values: Floats) -> Any:
+        """A function of it in which the other parameters move linearly."""
+
+    @abstractmethod
+    def across(
+        self, problem: Problem, origin: Solution, floor: float, known: Sequence[Solution] = ()
+    ) -> tuple[list[Solution], list[Solution], list[Solution]]:
+        """The path and limits both ways, as far as ``known`` passes ``floor``, and their peaks."""
+
+    @abstractmethod
+    def tail(self, problem: Problem, solution: Solution, floor: float) -> Solution:
+        """The maximum beyond ``solution``; unconverged if that is below ``floor``."""
 
 
 @dataclass
@@ -67,10 +77,9 @@ class Surface:
 
     @cached_property
     def has_limits(self) -> bool:
-        is_bounded = np.isfinite([self.space.low, self.space.high]) & (
-            self.space.low < self.space.high
-        )
-        return bool(self.space.constraints or is_bounded.any())
+        free = self.space.low < self.space.high
+        is_bounded = np.isfinite([self.space.low[free], self.space.high[free]]).any()
+        return bool(self.space.constraints or is_bounded)
 
     def noise(self, value: float, x: Floats | None = None) -> float:
         """The rounding error of a log likelihood of about this value, at ``x`` if that is given."""
@@ -170,11 +179,11 @@ class Problem:
         self.low, self.high = surface.space.low[free], surface.space.high[free]
         self.anchor = surface.start[free]
         self.constraints = surface.space.constraints + self.targets
-        self.is_equality = np.concatenate(
-            [np.empty(0, dtype=bool), *(c.is_equality for c in self.constraints)]
-        )
+        self.is_equality = np.array([e for c in self.constraints for e in c.is_equality], bool)
         self.has_limits = surface.has_limits or bool(self.targets)
-        self.sweep = surface.sweep if surface.sweep and surface.sweep.index in free else None
+        self.sweep = (
+            surface.sweep if surface.sweep and surface.sweep.index in free.tolist() else None
+        )
         # What measuring the curvature costs, in gradients.
         per_gradient = 1 if self.likelihood.has_gradient else 2
         self.hessian_cost = 1 if self.likelihood.has_hessian else 3 + free.size // per_gradient
@@ -217,6 +226,11 @@ class Problem:
     def unit(self) -> Floats:
         return self.surface.unit[self.free]
 
+    def curvature_of(self, solution: Solution | None) -> Floats:
+        """Its curvature, or without one, that which the units imply."""
+        curvature = solution.curvature if solution else None
+        return np.diag(self.unit**-2.0) if curvature is None else curvature
+
     def margin(self, solution: Solution) -> float:
         """Log likelihoods closer than this to the solution's count as equal to it."""
         if math.isinf(solution.value):
@@ -226,7 +240,7 @@ class Problem:
 
     def enter(self, z: Floats, curvature: Floats | None = None) -> tuple[Floats, float]:
         """An allowed point near ``z`` and its value, which is -inf if there is none."""
-        allowed = self.restore(z, curvature)
+        allowed = self.restore(z, curvature) if self.has_limits else z
         return (z, -math.inf) if allowed is None else (allowed, self.value(allowed))
 
     def reach(self, z: Floats) -> Floats:
@@ -239,7 +253,7 @@ class Problem:
         return x
 
     def noise(self, z: Floats, value: float) -> float:
-        return self.surface.noise(value, self.full(z))
+        return self.surface.noise(value, None if self.surface.home is None else self.full(z))
 
     def clip(self, z: Floats) -> Floats:
         return np.minimum(np.maximum(z, self.low), self.high)
@@ -262,11 +276,8 @@ class Problem:
         return hessian if self.pull is None else hessian - np.diag(self.pull)
 
     def slack(self, z: Floats) -> Floats:
-        if not self.constraints:
-            return np.empty(0)
         x = self.full(z)
-        rows = [c.values(x) for c in self.constraints]
-        return rows[0] if len(rows) == 1 else np.concatenate(rows)
+        return np.concatenate([z[:0], *(c.values(x) for c in self.constraints)])
 
     def jacobian(self, z: Floats) -> Floats:
         blocks = [np.empty((0, z.size))]
@@ -310,10 +321,8 @@ class Problem:
         values = np.array([constraint.values(x) for x in points])
         centre, sides = values[-1], values[:-1].reshape(2, n, values.shape[1])
         if not (is_finite := np.isfinite(sides).all(axis=2)).all():
-            ends, sides = (
-                np.where(is_finite, ends, z),
-                np.where(is_finite[..., None], sides, centre),
-            )
+            ends = np.where(is_finite, ends, z)
+            sides = np.where(is_finite[..., None], sides, centre)
         jacobian = (sides[1] - sides[0]).T / (ends[1] - ends[0])
         return np.where(np.isfinite(jacobian), jacobian, 0.0)
 
@@ -373,7 +382,4 @@ class Problem:
     def normals(self, z: Floats, multipliers: Floats, push: Floats) -> Floats:
         """The normals of the bounds and constraints that hold a solution."""
         normals: Floats = np.eye(z.size)[push != 0]
-        if not self.constraints:
-            return normals
-        rows: Floats = self.jacobian(z)[self.is_equality | (multipliers != 0)]
-        return np.vstack([normals, rows])
+        return np.vstack([normals, self.jacobian(z)[self.is_equality | (multipliers != 0)]])

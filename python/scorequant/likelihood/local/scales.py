@@ -1,7 +1,5 @@
 """Measure each parameter's natural unit, and the rounding noise of the likelihood."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -24,9 +22,10 @@ def calibrate(problem: Problem, z: Floats, value: float) -> None:
     surface.measured_noise, surface.measured_at = 0.0, value
     surface.measured_noise = measure_noise(problem, z, value)
     surface.stretch = surface.coarseness(value)
-    surface.centre = problem.full(z)
-    surface.home = OPTIONS.home * np.maximum(np.abs(surface.centre), OPTIONS.reach * surface.unit)
-    surface.home[surface.home == 0] = np.inf
+    if not is_trusted:  # a built-in model stays accurate far out
+        surface.centre = problem.full(z)
+        surface.home = OPTIONS.home * np.maximum(abs(surface.centre), OPTIONS.reach * surface.unit)
+        surface.home[surface.home == 0] = np.inf
 
 
 def _unit(problem: Problem, z: Floats, value: float, k: int) -> float:

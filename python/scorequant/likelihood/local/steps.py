@@ -1,9 +1,7 @@
 """Linear algebra of one step: the quadratic programme and positive definite curvature."""
 
-from __future__ import annotations
-
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -12,8 +10,7 @@ from ..options import OPTIONS
 from ..types import Floats, Mask
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(NamedTuple):
     """What a step ``d`` must satisfy: ``down <= d <= up`` and ``slack + jacobian @ d >= 0``."""
 
     down: Floats
@@ -23,8 +20,7 @@ class Limits:
     is_equality: Mask
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """A solved step. ``push`` is the slope held back by each bound, positive at an upper one."""
 
     direction: Floats
@@ -55,14 +51,13 @@ def solve_step(gradient: Floats, curvature: Floats, limits: Limits) -> Step | No
     In whitened coordinates this is the nearest point of a polyhedron, whose dual is a
     non-negative least-squares problem (Lawson and Hanson's least-distance programming).
     """
+    n, m, equal = gradient.size, limits.slack.size, limits.is_equality
+    _, direction, failed = lapack.dposv(curvature, gradient)
+    if not (m or failed) and ((direction >= limits.down) & (direction <= limits.up)).all():
+        return Step(direction, 0.5 * float(gradient @ direction), limits.slack, np.zeros(n))
+
     basis = whitening(curvature)
     centre = gradient @ basis
-    direction = basis @ centre
-    n, m = gradient.size, limits.slack.size
-    if m == 0 and (direction >= limits.down).all() and (direction <= limits.up).all():
-        return Step(direction, 0.5 * float(centre @ centre), limits.slack, np.zeros(n))
-
-    equal = limits.is_equality
     normals = limits.jacobian @ basis
     if m and (onto := _project(centre, normals[equal], limits.slack[equal])) is not None:
         point, direction = onto[0], basis @ onto[0]
@@ -77,11 +72,8 @@ def solve_step(gradient: Floats, curvature: Floats, limits: Limits) -> Step | No
     rows = np.vstack([basis, -basis, normals, -normals[equal]])
     room = np.concatenate([-limits.down, limits.up, limits.slack, -limits.slack[equal]])
     lengths = np.linalg.norm(rows, axis=1)
-    if (
-        not np.isfinite(lengths).all()
-        or np.isnan(room).any()
-        or (room[lengths == 0] < -1e-12).any()
-    ):
+    is_broken = not np.isfinite(lengths).all() or np.isnan(room).any()
+    if is_broken or (room[lengths == 0] < -OPTIONS.feasible).any():
         return None
     used = np.flatnonzero(np.isfinite(room) & (lengths > 0))
     rows, room = rows[used] / lengths[used, None], room[used] / lengths[used]
@@ -166,7 +158,6 @@ def update_curvature(curvature: Floats, step: Floats, change: Floats) -> Floats:
     if seen < (least := OPTIONS.damping * modelled):
         share = (modelled - least) / (modelled - seen)
         change, seen = share * change + (1 - share) * expected, least
-    updated: Floats = (
-        curvature + np.outer(change, change / seen) - np.outer(expected, expected / modelled)
-    )
+    updated: Floats = curvature + np.outer(change, change / seen)
+    updated -= np.outer(expected, expected / modelled)
     return updated if cholesky(updated) is not None else curvature
