@@ -1,9 +1,8 @@
 """Maximum likelihood and profile likelihoods for any Python function."""
 
-from .contour import profile_contour
 from .function import LikelihoodError
 from .local.problem import Active
-from .profile import fit_likelihood, profile_intervals, profile_likelihood
+from .profile import fit_likelihood, profile_contour, profile_intervals, profile_likelihood
 from .results import (
     ContourResult,
     LikelihoodFit,

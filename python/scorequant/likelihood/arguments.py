@@ -1,5 +1,6 @@
 """The arguments that all likelihood calls share, checked and put in working form."""
 
+import math
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +18,6 @@ from .local.problem import Problem, Solution, Surface, Sweep
 from .options import OPTIONS
 from .space import Space, parameter_index, parse_bounds, parse_constraints
 from .starts import Search
-from .statsmodels import read_statsmodels
 from .types import Floats, Mask
 
 
@@ -103,7 +103,7 @@ def read_model(
 ) -> LikelihoodModel:
     """Check the arguments of `profile_likelihood` and its relatives."""
     if hasattr(getattr(loglik, "model", loglik), "loglike") and not callable(loglik):
-        loglik, start, names, bounds = read_statsmodels(loglik, start, names, bounds)
+        loglik, start, names, bounds = _read_statsmodels(loglik, start, names, bounds)
     given = {"loglik": loglik, "gradient": gradient, "hessian": hessian}
     functions = {role: one for role, one in given.items() if one is not None or role == "loglik"}
     for role, function in functions.items():
@@ -133,6 +133,33 @@ def read_model(
         tuple(structure.scales.get(i, Scale(name)).name for i, name in enumerate(labels)),
         reported=[],
     )
+
+
+def _read_statsmodels(given: Any, start: Any, names: Any, bounds: Any) -> tuple[Any, ...]:
+    """A model or its results. Their derivatives are left, since some are of the mean."""
+    fitted = given if hasattr(given, "params") else given.fit(disp=0)
+    model, estimates = fitted.model, np.asarray(fitted.params, dtype=np.float64)
+    own = list(getattr(model, "param_names", None) or model.data.param_names)
+    if estimates.shape != (len(own),) or not math.isclose(model.loglike(estimates), fitted.llf):
+        raise ScoreQuantError(
+            f"the loglike of this {type(model).__name__} does not take the parameters that its "
+            "fit reports. Give a function of one vector, and a start."
+        )
+    is_state_space = hasattr(model, "untransform_params")
+
+    def loglik(p: Floats) -> Any:
+        # Outside the range of its transform, such as the stationary region, it returns nonsense.
+        image = model.transform_params(model.untransform_params(p)) if is_state_space else p
+        try:
+            return model.loglike(p) if np.allclose(image, p) else -math.inf
+        except np.linalg.LinAlgError:
+            return math.nan
+
+    names = own if names is None else names
+    if bounds is None or isinstance(bounds, Mapping):
+        variances = [i for i, name in enumerate(own) if is_state_space and "sigma2" in name]
+        bounds = dict.fromkeys(variances, (0, None)) | dict(bounds or {})
+    return loglik, estimates if start is None else start, names, bounds
 
 
 def _read_start(start: Any, names: Any) -> tuple[Floats, tuple[str, ...]]:

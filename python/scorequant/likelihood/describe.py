@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -141,10 +142,8 @@ def _piece(scale: Scale, ends: tuple[End, End]) -> Piece:
 def _end_problems(profiler: Profiler) -> tuple[str, ...]:
     """Ends that something other than the data has set."""
     interest, problem, problems = profiler.interest, profiler.model.problem, []
-    declared = [label for c in problem.surface.space.constraints for label in c.labels]
-    equalities = {
-        label for label, is_so in zip(declared, problem.is_equality, strict=True) if is_so
-    }
+    constraints = problem.surface.space.constraints
+    equalities = {c.labels[k] for c in constraints for k in np.flatnonzero(c.is_equality)}
     for end in (end for piece in profiler.pieces for end in piece if end.beyond is not None):
         at = f"The confidence set ends at {show(float(interest.scale.report(end.value)))}"
         limits = [a.label for a in _active(end.point.problem, end.point.solution) if a.slope]
@@ -167,9 +166,7 @@ def describe_profile(profiler: Profiler, grid: Floats, level: float) -> ProfileR
     values = profiler.working(grid).tolist()
     flat_range, ridge = profiler.flat_range()
     solved = [profiler.trace.at(value) for value in values]
-    points = tuple(
-        _describe_point(model, *pair) for pair in zip(solved, grid.tolist(), strict=True)
-    )
+    points = tuple(map(partial(_describe_point, model), solved, grid.tolist()))
     solved += [end.point for piece in profiler.pieces for end in piece]
     model.reported.extend(point.solution for point in solved if point.is_ok)
     nuisances = [i for i in range(best.x.size) if i != interest.index]

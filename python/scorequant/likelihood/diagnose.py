@@ -197,16 +197,15 @@ def keep_diverging(problem: Problem, z: Floats, like: Solution) -> Solution | No
     far, height = problem.enter(z + offset[problem.free])
     if math.isinf(height) or not (found := ascend(problem, far, height, like, effort=1)).converged:
         return None
+    if found.n_steps > 2 * OPTIONS.plain_steps:
+        return None
     floor, far = found.value - problem.margin(found), found.x[problem.free]
     for move in singles if len(like.weak) > 1 else [offset[problem.free]]:
         near, nearer = (problem.enter(far - share * move)[1] for share in (1.0, 0.5))
         if not (floor - OPTIONS.leap < near < floor and near < nearer < found.value):
             return None
-    if found.n_steps > 2 * OPTIONS.plain_steps:
-        return None
-    approach = tuple(found.x + (stage - like.x) * (offset != 0) for stage in like.approach)
-    kind = {"weak": like.weak, "diverging": like.diverging, "approach": approach}
-    return replace(found, examined=True, delicate=True, **kind)  # type: ignore[arg-type]
+    found.approach = tuple(found.x + (stage - like.x) * (offset != 0) for stage in like.approach)
+    return replace(found, examined=True, delicate=True, weak=like.weak, diverging=like.diverging)
 
 
 def _flat_parameters(problem: Problem, solution: Solution, weak: list[Floats]) -> tuple[int, ...]:

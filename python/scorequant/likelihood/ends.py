@@ -53,9 +53,8 @@ class LevelSet:
         # The set is open, from these distances on, wherever a limit inside it leads.
         self._open = dict.fromkeys((-1, 1), trace.sweep.steps[-1] if trace.sweep else math.inf)
         for one in (*maxima.found, *maxima.limits):
-            if one.value >= self.top - drop and math.isinf(
-                at := interest.limit(trace.problem, one)
-            ):
+            at = interest.limit(trace.problem, one) if one.value >= self.top - drop else 0.0
+            if math.isinf(at):
                 side = 1 if at > 0 else -1
                 self._open[side] = min(self._open[side], side * interest.of(one.approach[-2]))
 
@@ -115,9 +114,8 @@ class LevelSet:
             return True  # the maximum is not the highest point: the caller climbs from here
         if math.isfinite(self.bounds[side]):
             return last.value == self.bounds[side]
-        if not last.is_ok and (
-            (solved := self._solved(last, side)) is last or self._settled(solved, side)
-        ):
+        solved = self._solved(last, side)
+        if not last.is_ok and (solved is last or self._settled(solved, side)):
             return True
         return rounding > 0.01 * self._room(last) + 10 * self.equal  # rounding would decide
 

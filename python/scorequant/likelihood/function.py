@@ -10,8 +10,6 @@ import numpy as np
 from .._base.errors import ScoreQuantError
 from .types import Floats, UserFunction
 
-Excuse = Callable[[Floats, Exception], bool]
-
 
 class LikelihoodError(ScoreQuantError):
     """A user's function raised, or the likelihood could not be maximised.
@@ -27,9 +25,7 @@ class LikelihoodError(ScoreQuantError):
     @classmethod
     def at(cls, x: Floats, names: Sequence[str], problem: str, remedy: str) -> LikelihoodError:
         """Build the error, with the parameter values in its message."""
-        values = ", ".join(
-            f"{name}={value!r}" for name, value in zip(names, x.tolist(), strict=True)
-        )
+        values = ", ".join(f"{name}={v!r}" for name, v in zip(names, x.tolist(), strict=True))
         error = cls(f"{problem} at {values}. {remedy}")
         error.parameters = x.copy()
         return error
@@ -41,7 +37,7 @@ def call_user(
     x: Floats,
     names: Sequence[str],
     shape: tuple[int, ...] | None,
-    excused: Excuse | None = None,
+    excused: Callable[[Floats, Exception], bool] | None = None,
 ) -> Floats:
     """Call ``function`` on a copy of ``x`` and check what it returns (any vector if no ``shape``).
 
@@ -53,13 +49,9 @@ def call_user(
     except Exception as error:
         if isinstance(error, OverflowError) or (excused is not None and excused(x, error)):
             return np.full(shape or (), np.nan)
-        raise LikelihoodError.at(
-            x,
-            names,
-            f"{role} raised {error!r}",
-            "If these values are not allowed, exclude them with bounds or constraints, "
-            "or return -inf there.",
-        ) from error
+        remedy = "If these values are not allowed, exclude them with bounds or constraints, "
+        remedy += "or return -inf there."
+        raise LikelihoodError.at(x, names, f"{role} raised {error!r}", remedy) from error
     if shape == () and isinstance(returned, float):  # the usual case, and by far the most frequent
         return returned  # type: ignore[return-value]
     result = np.asarray(returned)

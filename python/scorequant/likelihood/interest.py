@@ -104,9 +104,7 @@ class Derived:
         points = (problem.full(problem.clip(z + move)) for move in moves)
         if (moved := next((point for point in points if self.of(point) != value), None)) is None:
             remedy = "Give a continuous function of the free parameters."
-            raise LikelihoodError.at(
-                x, self.names, "interest is constant about the maximum", remedy
-            )
+            raise LikelihoodError.at(x, self.names, "interest is constant", remedy)
         used = [names[i] for i in problem.free[self.gradient(problem, moved) != 0]]
         label = f"f({', '.join(used if len(used) < 5 else [*used[:3], '...'])})"
         return self if self.scale.name else replace(self, scale=Scale(label))

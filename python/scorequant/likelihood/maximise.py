@@ -87,7 +87,9 @@ class Maxima:
         problem = self.problem
         depth = self.best.value - solution.value if self.found else -math.inf
         is_kept = len(self.found) < OPTIONS.max_kept or solution.value > self.found[-1].value
-        if solution.converged or problem.is_far(solution.x):
+        if problem.is_far(solution.x) and not solution.examined:  # unless the sweep has been there
+            matters = all(abs(one.value - solution.value) > OPTIONS.agreement for one in self.path)
+        elif solution.converged:
             matters = is_kept and (depth < OPTIONS.rival or is_peaked(problem, solution))
         else:  # to carry on a stalled ascent is costly, and in vain if it has been before
             matters = depth < OPTIONS.agreement or (not self.best.smooth and len(self.found) < 3)
@@ -102,32 +104,29 @@ class Maxima:
         if not solution.converged and (self.runaway is None or solution.value > self.runaway.value):
             self.runaway = solution
 
+    def _equal(self, known: Solution, other: Solution) -> float:
+        margins = map(self.problem.margin, (known, other))
+        return max(*margins, OPTIONS.flat * bool(known.flat))
+
     def _is_known(self, solution: Solution) -> bool:
         for known in self.found:
-            equal = max(self.problem.margin(one) for one in (known, solution))
-            equal, depth = max(equal, OPTIONS.flat * bool(known.flat)), known.value - solution.value
-            if self._explains(solution, known):
-                continue
-            if not known.is_regular or known.curvature is None:
-                if -equal <= depth < max(OPTIONS.agreement, equal):
+            equal, depth = self._equal(known, solution), known.value - solution.value
+            if not known.is_regular:
+                is_level = -equal <= depth < max(OPTIONS.agreement, equal)
+                if is_level and not self._explains(solution, known):
                     return True
             elif -equal <= depth < max(OPTIONS.distinct, equal):
                 move = (solution.x - known.x)[self.problem.free]
-                if move @ known.curvature @ move < 10 * OPTIONS.distinct:
+                if move @ self.problem.curvature_of(known) @ move < 10 * OPTIONS.distinct:
                     return True
         return False
 
     def _explains(self, solution: Solution, known: Solution) -> bool:
         """Whether ``known`` is only where an ascent gave out, on a plateau that leads here."""
-        equal = max(
-            self.problem.margin(known),
-            self.problem.margin(solution),
-            OPTIONS.flat * bool(known.flat),
-        )
-        sweep, rise = self.problem.sweep, solution.value - known.value
+        least, sweep = self._equal(known, solution), self.problem.sweep
         if sweep and sweep.index in solution.diverging.keys() - known.diverging.keys():
-            equal = -equal  # a limit is the better account of the same height
-        return not known.is_regular and equal < rise < OPTIONS.agreement
+            least = -least  # a limit is the better account of the same height
+        return not known.is_regular and least < solution.value - known.value < OPTIONS.agreement
 
     def _admit(self, solution: Solution) -> None:
         self.ends.append(solution)
@@ -164,9 +163,8 @@ def _climb_from_start(problem: Problem) -> Solution:
         raise LikelihoodError.at(surface.start, names, "The constraints cannot be met", remedy)
     if not math.isfinite(value := problem.value(z)):
         remedy = "Give a start at which it is finite, and check the data for NaN."
-        raise LikelihoodError.at(
-            problem.full(z), names, "loglik is NaN or infinite at the start,", remedy
-        )
+        fault = "loglik is NaN or infinite at the start,"
+        raise LikelihoodError.at(problem.full(z), names, fault, remedy)
     if not z.size:
         return ascend(problem, z, value)
     calibrate(problem, z, value)

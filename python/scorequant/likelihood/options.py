@@ -11,6 +11,7 @@ class ProfilerOptions:
     tolerance: float = 1e-8  # the predicted gain that ends an ascent; its last step squares it
     tight: float = 1e-10  # the same at the maximum, whose parameters are reported
     rough: float = 1e-6  # the same for a restart, which only has to name its basin
+    coarse: float = 0.03  # the same for a point that only has to be seen to lie far below
     equal: float = 1e-7  # two ascents to one maximum end closer than this
     noise_factor: float = 30.0  # a search tries enough points to meet this multiple of the noise
     flat: float = 1e-5  # a ridge may vary this much: the default error of an ODE solver

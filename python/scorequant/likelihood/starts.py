@@ -107,7 +107,7 @@ def climb_from(
 
     Unless ``fresh``, they borrow the curvature of ``around``, which saves measuring their own.
     """
-    is_plain = around.converged and around.smooth and not around.approach
+    is_plain = around.converged and around.smooth and not around.flat
     home, known = around.interior[problem.free], around if is_plain else None
     guide = None if fresh else around
 

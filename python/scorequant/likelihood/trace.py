@@ -60,7 +60,7 @@ class Trace:
             value = interest.of(stage.x)
             if stage.converged:
                 held = interest.held(problem, value)
-                self._keep(TracePoint(value, held, stage, "ok", [stage.value]))
+                self._keep(TracePoint(value, held, stage, "ok", [stage.value], is_climbed=True))
 
     def position(self, value: float) -> int:
         return bisect.bisect_left(self.points, value, key=lambda point: point.value)
@@ -81,13 +81,8 @@ class Trace:
         kept = np.isin(self.problem.free, problem.free)
         multipliers = np.zeros(problem.is_equality.size)
         multipliers[: joint.multipliers.size] = joint.multipliers
-        guide = replace(
-            joint,
-            curvature=None if joint.curvature is None else joint.curvature[kept][:, kept],
-            multipliers=multipliers,
-            push=joint.push[kept] if joint.push.size else joint.push,
-            information=None,
-        )
+        guide = replace(joint, multipliers=multipliers, push=joint.push[kept], information=None)
+        guide.curvature = None if joint.curvature is None else joint.curvature[kept][:, kept]
         point = self._solve(problem, value, [joint.interior], guide)
         if is_finite and joint.converged and point.height < joint.value - OPTIONS.agreement:
             # At the tip of a constraint the held problem has one point, which rounding can lose.
@@ -107,15 +102,15 @@ class Trace:
         """Add the point under any allowed ``x``, which is then at least as high as that."""
         value = self.interest.of(x)
         problem = self.interest.held(self.problem, value)
-        solution = diagnose(
-            problem, ascend(problem, x[problem.free], problem.value(x[problem.free]))
-        )
+        solution = diagnose(problem, ascend(problem, *problem.enter(x[problem.free])))
         status: Status = "ok" if solution.converged else "failed"
         self._spread(self._keep(TracePoint(value, problem, solution, status, [solution.value])))
         self.n_improved += 1
 
     def at(self, value: float, floor: float = -math.inf) -> TracePoint:
         """The point at ``value``, solved now if it is new."""
+        if (point := self.find(value)) and point.solution.is_rough and point.height > floor:
+            self.points.remove(point)
         return self.find(value) or self.solve(value, floor)
 
     def solve(self, value: float, floor: float = -math.inf) -> TracePoint:
@@ -234,12 +229,9 @@ class Trace:
         entries = [mild.enter(start[problem.free], guide.curvature) for start in starts]
         z, height = max(entries, key=lambda entry: entry[1])
         if math.isinf(height):
-            wider = guesses(
-                problem, guide.interior[problem.free], 3, 4 if problem.constraints else 15
-            )
-            z, height = next(
-                (e for e in map(mild.enter, wider) if math.isfinite(e[1])), (z, height)
-            )
+            count = 4 if problem.constraints else 15  # to meet constraints is costly
+            wider = map(mild.enter, guesses(problem, guide.interior[problem.free], 3, count))
+            z, height = next((entry for entry in wider if math.isfinite(entry[1])), (z, height))
         if math.isinf(height):
             # -inf is how a likelihood says that values are not allowed; NaN may be a failure.
             n_nonfinite = likelihood.n_nonfinite - before
@@ -249,7 +241,7 @@ class Trace:
             return TracePoint(value, problem, nowhere, status, [], n_nonfinite)
         solution = keep_diverging(problem, z, guide) if guide.diverging and guide.weak else None
         if solution is None and height < floor:
-            solution = ascend(problem, z, height, guide, OPTIONS.distinct, effort=1)
+            solution = ascend(problem, z, height, guide, effort=1, floor=floor)
             z, height = solution.x[problem.free], solution.value
         if solution is None or (height > floor and not solution.examined):
             solution = _carry(problem, z, height, guide)

@@ -52,7 +52,6 @@ class Heckman(SelectionModel):
     title = "Heckman selection model"
     # At fixed rho the likelihood is concave in gamma, beta / sigma and 1 / sigma (Olsen), so a
     # sweep along rho finds every maximum and random starts add nothing.
-    _n_random = 0
 
     def __init__(
         self,

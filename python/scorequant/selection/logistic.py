@@ -77,6 +77,7 @@ class LogisticSelection(SelectionModel):
             self._binary = BinaryTable(*seen_rows, self._x0, self._z0, self._w0)
         self._constant = -float(self._w @ gammaln(self._y + 1)) if family == "poisson" else 0.0
         is_gaussian = family == "gaussian"
+        self._n_random = 0 if is_gaussian else 2
         self._name(
             [f"out:{n}" for n in x_names],
             ["ln_sigma"] * is_gaussian,

@@ -13,10 +13,9 @@ from .._base.arguments import Floats, Names, check_aligned, read_matrix, read_na
 from .._base.errors import ScoreQuantError
 from .._base.threads import Call
 from ..likelihood.arguments import LikelihoodModel, Structure, read_model
-from ..likelihood.contour import LEVELS, run_contour
 from ..likelihood.describe import describe_profile
 from ..likelihood.interest import Scale
-from ..likelihood.profile import run_fit, run_intervals, run_profile
+from ..likelihood.profile import LEVELS, run_contour, run_fit, run_intervals, run_profile
 from ..likelihood.results import ContourResult, LikelihoodFit, ProfileIntervals, ProfileResult
 from .formulas import FormulaData
 from .prediction import Prediction
@@ -110,7 +109,7 @@ class SelectionModel:
     _sampling: Sampling
     _designs: dict[str, tuple[Floats, Names]]  # x, and z if it has the same rows
     _formulas: dict[str, Any] | None = None  # how to build those from a data frame
-    _n_random = 2  # starts besides the sweep
+    _n_random = 0  # starts besides the sweep, which is enough for a normal outcome
 
     def _evaluator(self, resolution: int) -> Evaluator[Any]:
         raise NotImplementedError

@@ -86,7 +86,8 @@ class EffectSweep(Sweep):
             z, height = max((held.enter(g[held.free]) for g in guesses), key=lambda e: e[1])
             if math.isinf(height):
                 return path, None
-            path.append(ascend(held, z, height, effort=1))
+            deep = floor - OPTIONS.leap if value < self.far else -math.inf
+            path.append(ascend(held, z, height, effort=1, floor=deep))
             places = [*(p for p in places if p[index] != side * value), path[-1].x]
             if value > self.far and len(places) > 2:
                 gain = path[-1].value - path[-2].value

@@ -29,11 +29,12 @@ def ascend(
     fresh: bool = False,
     recalibrate: bool = False,
     known: Solution | None = None,
+    floor: float = -math.inf,
 ) -> Solution:
     """Climb from the allowed point ``z``, with the curvature and multipliers of ``guide``.
 
     ``fresh`` measures the curvature first, if that is cheap. An ascent that reaches the quadratic
-    cap of the ``known`` maximum ends with a copy of that.
+    cap of the ``known`` maximum ends with a copy of that. Below ``floor`` a rough height will do.
     """
     if not z.size:
         multipliers = np.zeros(problem.is_equality.size)
@@ -44,7 +45,7 @@ def ascend(
     fresh = fresh or guide is None or guide.curvature is None
     n_steps = effort * (OPTIONS.base_steps + OPTIONS.steps_per_parameter * z.size)
     try:
-        return ascent.run(int(n_steps), fresh and problem.has_cheap_hessian, known)
+        return ascent.run(int(n_steps), fresh and problem.has_cheap_hessian, known, floor)
     except np.linalg.LinAlgError:  # scales beyond the range of floating point
         return ascent.solution(False)
 
@@ -65,14 +66,15 @@ class _Ascent:
         self.radius, self.score, self.n_measured, self.n_steps = 1.0, math.nan, 0, 0
         self.age, self.n_blocked = 1, 0  # steps since the curvature was measured, and cut by -inf
         self.blocked: Floats | None = None
+        self.is_rough = False
         self.curvature = problem.curvature_of(guide)
         if guide is not None and guide.multipliers.size == self.multipliers.size:
             self.multipliers = guide.multipliers
 
-    def run(self, max_steps: int, must_measure: bool, known: Solution | None) -> Solution:
+    def run(self, max_steps: int, fresh: bool, known: Solution | None, floor: float) -> Solution:
         problem = self.problem
         # Differences need the curvature to choose their steps, so that is measured first.
-        is_premature = must_measure and not problem.likelihood.has_gradient
+        is_premature = fresh and not problem.likelihood.has_gradient
         gradient = np.zeros(self.z.size) if is_premature else self._slope()
         limits = problem.limits(self.z)
         history = [-math.inf] * OPTIONS.stall
@@ -80,12 +82,13 @@ class _Ascent:
             if not np.isfinite(gradient).all():
                 break
             noise = problem.noise(self.z, self.value)
-            tolerance = max(self.tolerance, 10 * noise)
-            step = None if must_measure else solve_step(gradient, self.curvature, limits)
+            slack = min(floor - self.value, 1.0) * OPTIONS.coarse
+            tolerance = max(self.tolerance, 10 * noise, slack)
+            step = None if fresh else solve_step(gradient, self.curvature, limits)
             # Measure the curvature anew once updates have cost about as much as measuring does.
             if step is None or (step.gain > tolerance and self.age >= problem.hessian_cost):
                 gradient = self._measure(gradient)
-                step, must_measure = solve_step(gradient, self.curvature, limits), False
+                step, fresh = solve_step(gradient, self.curvature, limits), False
                 if step is None or not math.isfinite(step.gain):
                     break
             self.multipliers, self.push = step.multipliers, step.push
@@ -96,11 +99,12 @@ class _Ascent:
                 # A gain well above the prediction means that the model is too stiff to be trusted.
                 allowed = 1.5 * max(step.gain, 0.0) + max(10 * noise, tolerance / 100)
                 if self.value - previous <= allowed:
+                    self.is_rough = slack > self.tolerance
                     return self.solution(True)
             elif not self._line_search(gradient, self._shortened(step, gradient, limits), noise):
                 if self.age == 0 and self.n_measured > 1:
                     return self.solution(step.gain < max(OPTIONS.equal, 100 * noise))
-                must_measure = True
+                fresh = True
                 continue
             self.n_steps += 1
             if known is not None and self._is_on_cap(known):
@@ -123,7 +127,9 @@ class _Ascent:
         """Whether this is near a maximum, at the height that its curvature predicts."""
         if known.curvature is None:
             return False
-        move = self.z - known.x[self.problem.free]
+        move = self.problem.full(self.z) - known.x
+        move[list(known.diverging)] = 0.0
+        move = move[self.problem.free]
         fall = 0.5 * float(move @ known.curvature @ move)
         return fall < OPTIONS.cap and abs(known.value - self.value - fall) < 0.1 * fall
 
@@ -218,15 +224,8 @@ class _Ascent:
         return True
 
     def solution(self, converged: bool) -> Solution:
-        return Solution(
-            x=self.problem.full(self.z),
-            value=self.value,
-            converged=converged,
-            curvature=self.curvature,
-            multipliers=self.multipliers,
-            push=self.push * (self.problem.surface.sweep is None),  # its confines are no bounds
-            score=self.score,
-            n_steps=self.n_steps,
-            work=1 + self.n_steps + self.n_measured * self.problem.hessian_cost,
-            blocked=self.blocked,
-        )
+        work = 1 + self.n_steps + self.n_measured * self.problem.hessian_cost
+        push = self.push * (self.problem.surface.sweep is None)  # its confines are no bounds
+        state = self.curvature, self.multipliers, push, self.score, self.n_steps, work, self.blocked
+        x = self.problem.full(self.z)
+        return Solution(x, self.value, converged, *state, is_rough=self.is_rough)

@@ -1,7 +1,7 @@
 """The user's log likelihood, called safely and counted."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ..function import call_user
 from ..options import OPTIONS
@@ -21,7 +21,6 @@ class Likelihood:
     n_impossible: int = 0  # those of them that were -inf
     cancelled: bool = False
     _record: tuple[Floats, float] | None = None  # the highest point so far
-    calls: dict[str, int] = field(init=False)
 
     def __post_init__(self) -> None:
         self.calls = {"loglik": 0, "gradient": 0, "hessian": 0}
@@ -50,9 +49,8 @@ class Likelihood:
             return False
         if value == 0 or not self.space.is_on_bound(x):
             return value == 0
-        return not self._call("loglik", x + OPTIONS.nudge * (self._record[0] - x), ()) > (
-            (value + self._record[1]) / 2
-        )
+        inside = self._call("loglik", x + OPTIONS.nudge * (self._record[0] - x), ())
+        return not inside > (value + self._record[1]) / 2
 
     def gradient(self, x: Floats) -> Floats:
         return self._call("gradient", x, x.shape)

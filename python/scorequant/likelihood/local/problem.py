@@ -139,6 +139,7 @@ class Solution:
     blocked: Floats | None = None  # the direction in which the likelihood ceased to be finite
     smooth: bool = True  # False when derivatives could not certify the maximum
     walls: tuple[Active, ...] = ()
+    is_rough: bool = False  # good enough only to show that it lies far below
     # The rest is set by `diagnose`.
     examined: bool = False
     delicate: bool = False  # not plainly quadratic, so that neighbours must be examined too

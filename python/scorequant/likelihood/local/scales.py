@@ -116,13 +116,10 @@ def check_derivatives(problem: Problem, z: Floats) -> None:
             continue
         axes = zip(problem.free, np.diag(direction), strict=True)
         wrong = [likelihood.names[i] for i, axis in axes if _disagrees(problem, centre, axis, role)]
-        raise LikelihoodError.at(
-            problem.full(centre),
-            likelihood.names,
-            f"{role} disagrees with loglik in {', '.join(wrong) or 'its mixed terms'}",
-            f"It must be the {role} of the log likelihood, not of its negative. "
-            f"Correct it, or leave {role} out.",
-        )
+        fault = f"{role} disagrees with loglik in {', '.join(wrong) or 'its mixed terms'}"
+        remedy = f"It must be the {role} of the log likelihood, not of its negative. "
+        remedy += f"Correct it, or leave {role} out."
+        raise LikelihoodError.at(problem.full(centre), likelihood.names, fault, remedy)
 
 
 def _disagrees(problem: Problem, z: Floats, direction: Floats, role: str) -> bool:
