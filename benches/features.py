@@ -16,19 +16,24 @@ sys.path.append(str(ROOT / "tests"))
 from feature_problems import PROBLEMS
 
 
+def true_sigma(problem, truth, labels):
+    return sq.information_report(truth, labels, criterion=problem.criterion).sigma[0]
+
+
 def accuracy(n_rows, n_seeds):
-    header("problem", "features", "sigma over the ideal", "worst", "printed over true", "covered")
+    header("problem", "features", "over true scores", "worst", "printed over true", "covered")
     for name, problem in PROBLEMS.items():
-        features, truth = problem.truth(300_000, seed=10**6)
-        options = {"n_bins": 8, "criterion": problem.criterion}
-        ideal = sq.fit_quantizer(truth, **options).train_report.sigma[0]
+        features, truth = problem.truth(200_000, seed=10**6)
+        fit_rule = partial(sq.fit_quantizer, n_bins=8, criterion=problem.criterion)
         found = []
         for seed in range(n_seeds):
-            fit = sq.fit_quantizer(problem.simulate(n_rows, seed), **options)
-            report = sq.information_report(
-                truth, fit.predict(features), criterion=problem.criterion
-            )
-            true, (low, high) = report.sigma[0], fit.validation_report.sigma_interval[0]
+            sample = problem.simulate(n_rows, seed)
+            parts = {part: getattr(sample, part) for part in ("names", "derivatives", "background")}
+            scores = problem.scores(problem.draw(n_rows, seed)[0])
+            fit, rival = fit_rule(sample), fit_rule(sq.ScoreSample(scores, sample.weights, **parts))
+            true = true_sigma(problem, truth, fit.predict(features))
+            ideal = true_sigma(problem, truth, rival.predict_scores(truth))
+            low, high = fit.validation_report.sigma_interval[0]
             found.append([true / ideal, fit.sigma[0] / true, low <= true <= high])
         ratios, printed, covered = np.transpose(found)
         figures = (f"{value:.3f}" for value in (ratios.mean(), ratios.max(), printed.mean()))

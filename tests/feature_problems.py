@@ -90,16 +90,21 @@ class Problem:
             **options,
         )
 
+    def densities(self, x):
+        return np.column_stack([process.density(x) for process in self.processes])
+
+    def scores(self, x):
+        yields = self.densities(x) * [process.expected for process in self.processes]
+        shares = yields / yields.sum(axis=1, keepdims=True)
+        tilts = [shares[:, p] * f(x) for p, f in self.tilts.values()]
+        return np.column_stack([shares[:, 0], 0.1 * shares[:, 1:], *tilts])
+
     def truth(self, n_rows, seed):
         """Features and their true scores. Rows weigh by the densities, so that no bin has holes."""
         x, _, _ = self.draw(n_rows, seed)
-        densities = np.column_stack([process.density(x) for process in self.processes])
-        yields = densities * [process.expected for process in self.processes]
-        shares = yields / yields.sum(axis=1, keepdims=True)
-        tilts = [shares[:, p] * f(x) for p, f in self.tilts.values()]
-        scores = np.column_stack([shares[:, 0], 0.1 * shares[:, 1:], *tilts])
-        weights = yields.sum(axis=1) / densities.mean(axis=1) / len(x)
-        return self.seen(x), sq.ScoreSample(scores, weights, names=self.names)
+        densities = self.densities(x)
+        weights = densities @ [p.expected for p in self.processes] / densities.mean(axis=1) / len(x)
+        return self.seen(x), sq.ScoreSample(self.scores(x), weights, names=self.names)
 
 
 def correlated(size, rho):

@@ -1,7 +1,10 @@
 """Rules that take features."""
 
 import json
+import os
 import pickle
+import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -17,6 +20,7 @@ from scipy.special import softmax
 import scorequant as sq
 from exported_rules import compiled_labels, correction_labels
 from feature_problems import PROBLEMS
+from scorequant import _core
 
 VERSION_2 = Path(__file__).with_name("rule_v2.json")
 
@@ -173,3 +177,17 @@ def test_a_damaged_map_is_refused(path, value, tmp_path):
     (tmp_path / "rule.json").write_text(json.dumps(saved))
     with pytest.raises(sq.ScoreQuantError, match=r"rule\.json"):
         sq.Quantizer.load(tmp_path / "rule.json")
+
+
+def test_every_instruction_set_gives_the_same_bins(tmp_path):
+    rule, _, features = fitted(*RULES[2])
+    rule.save(tmp_path / "rule.json")
+    np.save(tmp_path / "rows.npy", rows := close_calls(rule, features))
+    code = "import numpy, scorequant; rule = scorequant.Quantizer.load('rule.json'); "
+    code += "print(*rule.predict(numpy.load('rows.npy')))"
+    for level in _core.simd_levels()[:-1]:
+        environment = os.environ | {"SCOREQUANT_SIMD": level}
+        output = subprocess.check_output(
+            [sys.executable, "-c", code], cwd=tmp_path, env=environment
+        )
+        assert list(map(int, output.split())) == rule.predict(rows).tolist()
