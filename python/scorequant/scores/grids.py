@@ -21,7 +21,7 @@ class GridOptions:
 
     # An event's place costs one comparison for each knot.
     knots: int = 33
-    # A sixth of a standard deviation apart, for one Gaussian process.
+    # A tenth of a standard deviation apart, for one Gaussian process.
     nodes: int = 49
     # Enough to notice an interaction; those that are noticed get finer grids.
     trial_side: int = 6
@@ -140,13 +140,9 @@ class Grids:
     def refined(self, ranked: Sequence[Term]) -> tuple[Term, ...]:
         """The first of some trial terms, on grids as fine as the budget allows."""
         kept: list[Term] = []
+        most = {2: math.comb(OPTIONS.interacting_features, 2), 3: OPTIONS.most_triples}
         for term in ranked:
-            most = (
-                OPTIONS.most_triples
-                if len(term) > 2
-                else math.comb(OPTIONS.interacting_features, 2)
-            )
-            if len(kept) < most and _n_nodes([*kept, term]) <= 2 * OPTIONS.shared_nodes:
+            if len(kept) < most[len(term)] and _n_nodes([*kept, term]) <= 2 * OPTIONS.shared_nodes:
                 kept.append(term)
         for side in range(OPTIONS.finest_side, OPTIONS.trial_side - 1, -1):
             terms = tuple(self._term([feature for feature, _ in term], side) for term in kept)

@@ -184,9 +184,8 @@ def _fit_means(
     rows = rows[drawn]
     weights = simulation.sizes[rows] * inflation
     ratios = derivatives[rows] / simulation.weights[rows, None]
-    return simulation.regress(
-        rows, weights, ratios * (simulation.signs[rows] * weights)[:, None]
-    ).with_folds()
+    values = ratios * (simulation.signs[rows] * weights)[:, None]
+    return simulation.regress(rows, weights, values).with_folds()
 
 
 def learn_map(simulation: Simulation, derivatives: Floats) -> LearntMap:
