@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use crate::error::Result;
-use crate::kernels::{BLOCK, Column, Forms, Label, Single, transform, vectorized};
+use crate::kernels::{BLOCK, Column, Forms, Label, Single, in_turn, transform, widest};
 use crate::linalg::{Affine, Matrix, argmax, unit_scale};
 use crate::require;
 use crate::runtime::{CHUNK, Runtime, pieces};
@@ -107,17 +107,16 @@ impl Rule {
 
     /// Subtracts the origin, and says whether everything stayed finite.
     fn centre(&self, block: &mut [Column]) -> bool {
-        vectorized(
+        widest(
             #[inline(always)]
             || {
-                let mut finite = true;
-                for (column, origin) in block.iter_mut().zip(&self.origin) {
-                    for value in column.iter_mut() {
-                        *value -= origin;
-                        finite &= value.is_finite();
-                    }
+                // Zero times a value is zero only if that is finite.
+                let mut zeros = Column::default();
+                for (column, origin) in in_turn(block).zip(&self.origin) {
+                    *column = Column::from_fn(|lane| column[lane] - origin);
+                    zeros = Column::from_fn(|lane| zeros[lane] + 0.0 * column[lane]);
                 }
-                finite
+                std::hint::black_box(zeros).total() == 0.0
             },
         )
     }

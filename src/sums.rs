@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::Result;
-use crate::kernels::{BLOCK, Column, Label, vectorized};
+use crate::kernels::{BLOCK, Column, Label, in_turn, vectorized};
 use crate::linalg::{Matrix, add_scaled, scale};
 use crate::runtime::{Runtime, pieces};
 use crate::table::{Array, Rows, Sample, Units};
@@ -37,7 +37,7 @@ pub fn load_derivatives(
     block: &mut [Column],
 ) {
     derivatives.load(rows, block);
-    for ((column, scale), centre) in block.iter_mut().zip(&units.scales).zip(&units.centre) {
+    for ((column, scale), centre) in in_turn(block).zip(&units.scales).zip(&units.centre) {
         for lane in 0..BLOCK {
             column[lane] = column[lane] * units.weight_scale * scale - weights[lane] * centre;
         }
@@ -50,8 +50,7 @@ pub fn load_points(scores: &Array, units: &Units, rows: Range<usize>, block: &mu
     vectorized(
         #[inline(always)]
         || {
-            for ((column, &scale), &centre) in
-                block.iter_mut().zip(&units.scales).zip(&units.centre)
+            for ((column, &scale), &centre) in in_turn(block).zip(&units.scales).zip(&units.centre)
             {
                 for lane in 0..BLOCK {
                     column[lane] = column[lane] * scale - centre;
@@ -81,7 +80,7 @@ fn weigh_points(sample: &Sample, units: &Units, rows: Range<usize>, block: &mut 
                 totals[VARIANCE][lane] = weights[lane] * weights[lane];
             }
             (totals[COUNT], totals[MASS]) = (Column([1.0; BLOCK]), weights);
-            for column in moments.iter_mut() {
+            for column in in_turn(moments) {
                 // A weightless row may lie past the range of floats in working units.
                 for lane in 0..BLOCK {
                     column[lane] = if weights[lane] == 0.0 {

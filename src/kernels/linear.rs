@@ -98,3 +98,32 @@ pub fn residuals(columns: &[Column], points: &Matrix, labels: &[super::Label]) -
     }
     residuals
 }
+
+/// Spreads `BLOCK` rows that follow each other in memory over the columns of a block, of which there
+/// are at most eight.
+pub fn deinterleave<T: Copy + Into<f64>>(rows: &[T], block: &mut [Column]) {
+    /// At a known width the compiler shuffles whole vectors.
+    #[inline(always)]
+    fn fixed<T: Copy + Into<f64>, const WIDTH: usize>(rows: &[T], block: &mut [Column]) {
+        let rows = &rows.as_chunks::<WIDTH>().0[..BLOCK];
+        let block = &mut block[..WIDTH];
+        let rows: [[T; WIDTH]; BLOCK] = std::array::from_fn(|lane| rows[lane]);
+        for axis in 0..WIDTH {
+            block[axis] = Column::from_fn(|lane| rows[lane][axis].into());
+        }
+    }
+
+    widest(
+        #[inline(always)]
+        || match block.len() {
+            1 => fixed::<T, 1>(rows, block),
+            2 => fixed::<T, 2>(rows, block),
+            3 => fixed::<T, 3>(rows, block),
+            4 => fixed::<T, 4>(rows, block),
+            5 => fixed::<T, 5>(rows, block),
+            6 => fixed::<T, 6>(rows, block),
+            7 => fixed::<T, 7>(rows, block),
+            _ => fixed::<T, 8>(rows, block),
+        },
+    );
+}

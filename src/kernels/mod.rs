@@ -18,7 +18,7 @@ use std::sync::LazyLock;
 use pulp::{Arch, Simd, WithSimd};
 
 pub use assign::best_form;
-pub use linear::{absorb, residuals, squared_norms, transform};
+pub use linear::{absorb, deinterleave, residuals, squared_norms, transform};
 pub use predict::Forms;
 pub use restless::RestlessForms;
 pub use screen::{Margins, Screener, Targets, places_below};
@@ -102,7 +102,7 @@ pub static LEVEL: LazyLock<(&str, Arch)> = LazyLock::new(|| {
 /// Compiles plain loops once for each instruction set up to AVX2. Mark the closure
 /// `#[inline(always)]`.
 ///
-/// Given AVX-512, the compiler runs a loop over eight or more columns across the columns, by
+/// Given AVX-512, the compiler may run a loop over eight or more columns across the columns, by
 /// gathers and scatters, which is several times slower.
 #[inline(always)]
 pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
@@ -114,10 +114,16 @@ pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     level.dispatch(Plain(work))
 }
 
-/// The same with AVX-512, for loops that sum over the columns and so keep their order.
+/// The same with AVX-512, for loops that sum over the columns or take them [`in_turn`].
 #[inline(always)]
 pub fn widest<T>(work: impl FnOnce() -> T) -> T {
     LEVEL.1.dispatch(Plain(work))
+}
+
+/// Hands out the columns so that the compiler must take them one by one.
+#[inline(always)]
+pub fn in_turn(columns: &mut [Column]) -> impl Iterator<Item = &mut Column> {
+    columns.iter_mut().map(std::hint::black_box)
 }
 
 struct Plain<F>(F);

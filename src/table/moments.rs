@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Sample;
 use crate::error::Result;
-use crate::kernels::{BLOCK, Column, absorb, vectorized};
+use crate::kernels::{BLOCK, Column, absorb, in_turn, vectorized};
 use crate::linalg::{Matrix, unit_scale};
 use crate::require;
 use crate::runtime::{Runtime, pieces};
@@ -61,7 +61,7 @@ impl Extent {
                 #[inline(always)]
                 || {
                     for ((column, largest), centre) in
-                        block.iter().zip(&mut largest).zip(&mut centre)
+                        in_turn(&mut block).zip(&mut largest).zip(&mut centre)
                     {
                         for lane in 0..BLOCK {
                             let size = if weights[lane] == 0.0 {
@@ -153,7 +153,7 @@ impl Units {
                     *weight *= self.weight_scale;
                 }
                 for ((column, &scale), &centre) in
-                    block.iter_mut().zip(&self.scales).zip(&self.centre)
+                    in_turn(block).zip(&self.scales).zip(&self.centre)
                 {
                     for lane in 0..BLOCK {
                         let value = column[lane] * scale - centre;
@@ -208,7 +208,7 @@ impl Moments {
                     #[inline(always)]
                     || {
                         let roots = Column::from_fn(|lane| weights[lane].abs().sqrt());
-                        for column in &mut block[1..] {
+                        for column in in_turn(&mut block[1..]) {
                             for lane in 0..BLOCK {
                                 column[lane] *= roots[lane];
                             }

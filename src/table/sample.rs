@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::ArrayView2;
 
-use crate::kernels::{BLOCK, Column, prefetch};
+use crate::kernels::{BLOCK, Column, deinterleave, prefetch};
 
 /// Rows by columns, in any memory order.
 #[derive(Clone, Copy)]
@@ -47,7 +47,15 @@ impl Array<'_> {
             } else {
                 by_column
             };
-            for (axis, column) in block[..view.ncols()].iter_mut().enumerate() {
+            let width = view.ncols();
+            if let Some(all) = view
+                .as_slice()
+                .filter(|_| width <= 8 && rows.len() == BLOCK)
+            {
+                prefetch(ahead, BLOCK * width * size_of::<T>());
+                return deinterleave(&all[rows.start * width..], &mut block[..width]);
+            }
+            for (axis, column) in block[..width].iter_mut().enumerate() {
                 prefetch(
                     ahead.wrapping_offset(axis as isize * share),
                     BLOCK * size_of::<T>(),

@@ -1,7 +1,7 @@
 //! Bin sums when each row is shared among cells by a softmax of affine forms, and their gradient.
 
 use crate::error::Result;
-use crate::kernels::{BLOCK, Column, transform, vectorized};
+use crate::kernels::{BLOCK, Column, in_turn, transform, widest};
 use crate::linalg::{Affine, Matrix};
 use crate::runtime::Runtime;
 use crate::solvers::events::Events;
@@ -36,11 +36,11 @@ fn exp(x: f64) -> f64 {
 /// Each row's share in each cell. Lanes from `rows` on get none.
 fn shares(forms: &Affine, points: &[Column], rows: usize, shares: &mut [Column]) {
     transform(forms, points, shares);
-    vectorized(
+    widest(
         #[inline(always)]
         || {
             let (mut top, mut total) = (shares[0], Column::default());
-            for cell in shares.iter() {
+            for cell in in_turn(shares) {
                 for lane in 0..BLOCK {
                     top[lane] = if cell[lane] > top[lane] {
                         cell[lane]
@@ -49,7 +49,7 @@ fn shares(forms: &Affine, points: &[Column], rows: usize, shares: &mut [Column])
                     };
                 }
             }
-            for cell in shares.iter_mut() {
+            for cell in in_turn(shares) {
                 for lane in 0..BLOCK {
                     cell[lane] = exp(cell[lane] - top[lane]);
                     total[lane] += cell[lane];
@@ -58,7 +58,7 @@ fn shares(forms: &Affine, points: &[Column], rows: usize, shares: &mut [Column])
             for lane in 0..BLOCK {
                 total[lane] = if lane < rows { 1.0 / total[lane] } else { 0.0 };
             }
-            for cell in shares.iter_mut() {
+            for cell in in_turn(shares) {
                 for lane in 0..BLOCK {
                     cell[lane] *= total[lane];
                 }
@@ -69,27 +69,28 @@ fn shares(forms: &Affine, points: &[Column], rows: usize, shares: &mut [Column])
 
 /// Sums over rows of the product of each of some columns with each of some others.
 struct Products {
-    sums: Vec<Column>,
+    /// Eight running sums for each product, which fill one vector.
+    sums: Vec<[f64; 8]>,
     width: usize,
 }
 
 impl Products {
     fn new(height: usize, width: usize) -> Self {
         Self {
-            sums: Column::zeros(height * width),
+            sums: vec![[0.0; 8]; height * width],
             width,
         }
     }
 
     fn add(&mut self, left: &[Column], right: &[Column]) {
-        vectorized(
+        widest(
             #[inline(always)]
             || {
                 for (sums, left) in self.sums.chunks_exact_mut(self.width).zip(left) {
                     for (sum, right) in sums.iter_mut().zip(right) {
-                        let mut lanes = *sum;
+                        let (mut lanes, right) = (*sum, std::hint::black_box(right));
                         for lane in 0..BLOCK {
-                            lanes[lane] = left[lane].mul_add(right[lane], lanes[lane]);
+                            lanes[lane % 8] = left[lane].mul_add(right[lane], lanes[lane % 8]);
                         }
                         *sum = lanes;
                     }
@@ -102,7 +103,7 @@ impl Products {
         BinSums(Matrix::from_fn(
             self.sums.len() / self.width,
             self.width,
-            |row, column| self.sums[row * self.width + column].total(),
+            |row, column| self.sums[row * self.width + column].iter().sum(),
         ))
     }
 }
@@ -154,7 +155,7 @@ pub fn pull_back(
         {
             shares(forms, points, rows.len(), &mut cells);
             transform(&worth, terms, &mut gains);
-            vectorized(
+            widest(
                 #[inline(always)]
                 || {
                     let mut mean = Column::default();
@@ -163,7 +164,7 @@ pub fn pull_back(
                             mean[lane] = cell[lane].mul_add(gain[lane], mean[lane]);
                         }
                     }
-                    for (cell, gain) in cells.iter().zip(&mut gains) {
+                    for (cell, gain) in cells.iter().zip(in_turn(&mut gains)) {
                         for lane in 0..BLOCK {
                             gain[lane] = cell[lane] * (gain[lane] - mean[lane]);
                         }
