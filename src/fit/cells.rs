@@ -84,7 +84,7 @@ impl Continuation {
             seed,
             restart: 0,
             starts,
-            annealings: 0,
+            anneals: false,
             max_scans: max_scans.min(OPTIONS.search_scans),
         };
         // The less the cells see of the nuisances, the less each scan gains.

@@ -107,9 +107,10 @@ pub fn deinterleave<T: Copy + Into<f64>>(rows: &[T], block: &mut [Column]) {
     fn fixed<T: Copy + Into<f64>, const WIDTH: usize>(rows: &[T], block: &mut [Column]) {
         let rows = &rows.as_chunks::<WIDTH>().0[..BLOCK];
         let block = &mut block[..WIDTH];
-        let rows: [[T; WIDTH]; BLOCK] = std::array::from_fn(|lane| rows[lane]);
-        for axis in 0..WIDTH {
-            block[axis] = Column::from_fn(|lane| rows[lane][axis].into());
+        for (lane, row) in rows.iter().enumerate() {
+            for axis in 0..WIDTH {
+                block[axis].0[lane] = row[axis].into();
+            }
         }
     }
 

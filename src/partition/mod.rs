@@ -28,8 +28,6 @@ use crate::table::{Basis, Model, Rows, Sample, Table};
 const CENTRED: f64 = 1e-6;
 /// A fit this near its ceiling needs no search.
 const GOOD_GAP: f64 = 1e-3;
-/// A second round of annealing still finds a deeper optimum on one table in ten.
-const ANNEALINGS: usize = 2;
 /// Intervals this many rows' worth below their ceiling descend under a proximal term.
 const FAR_ROWS: f64 = 0.5;
 
@@ -250,7 +248,7 @@ fn solve(
             seed: config.seed,
             restart,
             starts: config.initializer_restarts,
-            annealings: ANNEALINGS,
+            anneals: true,
             max_scans: config.max_scans,
         };
         let polish = |labels| {

@@ -29,7 +29,7 @@ const WARM_START: WarmStart = WarmStart {
         seed: 0,
         restart: 0,
         starts: 8,
-        annealings: 1,
+        anneals: true,
         max_scans: 50,
     },
     plain_rounds: 4,

@@ -47,11 +47,10 @@ impl Array<'_> {
             } else {
                 by_column
             };
+            // Shuffles pay only while a row is shorter than a vector.
             let width = view.ncols();
-            if let Some(all) = view
-                .as_slice()
-                .filter(|_| width <= 8 && rows.len() == BLOCK)
-            {
+            let short = width <= 8 && width * size_of::<T>() < 64;
+            if let Some(all) = view.as_slice().filter(|_| short && rows.len() == BLOCK) {
                 prefetch(ahead, BLOCK * width * size_of::<T>());
                 return deinterleave(&all[rows.start * width..], &mut block[..width]);
             }

@@ -8,8 +8,10 @@ pub struct SearchOptions {
     pub thinning: usize,
     /// Rows times starts from arbitrary labels, on a tiny table.
     pub arbitrary_rows: usize,
-    /// Fits that jumps, and each round of annealing, start from. Two keep two threads busy.
+    /// Fits that jumps start from. Two keep two threads busy.
     pub chains: usize,
+    /// The second annealing is hot enough to rearrange the cells, and the first too mild to.
+    pub heats: [f64; 2],
     /// Two values that differ by less than this, in log retention, are one optimum.
     pub agreement: f64,
     /// Annealing finds most of what the later jumps would, so they get this share of the patience.
@@ -42,6 +44,7 @@ pub const SEARCH: SearchOptions = SearchOptions {
     thinning: 6,
     arbitrary_rows: 3072,
     chains: 2,
+    heats: [1.0, 1.8],
     agreement: 2e-5,
     patience_before_annealing: 0.6,
     widest_exact: 8,
@@ -124,11 +127,11 @@ pub struct Schedule {
 
 impl Schedule {
     /// Leaves shallow optima. More dimensions have more of them, and bear less momentum; fuller
-    /// cells make them shallower. Chains differ in length, so that they part even from one start.
-    pub fn hot(dimension: usize, rows_per_cell: usize, chain: usize) -> Self {
+    /// cells make them shallower.
+    pub fn hot(dimension: usize, rows_per_cell: usize, heat: f64) -> Self {
         Self {
-            hot_sweeps: (60 + 3 * dimension).min(160) + chain % 16,
-            heat: (0.11 / (rows_per_cell as f64).powf(0.25)).min(0.03),
+            hot_sweeps: (60 + 3 * dimension).min(160),
+            heat: heat * (0.11 / (rows_per_cell as f64).powf(0.25)).min(0.03),
             cold_sweeps: 10,
             calm: 0.002,
             momentum: 0.68 + 0.5 / dimension.max(4) as f64,
@@ -143,7 +146,7 @@ impl Schedule {
             hot_sweeps: 0,
             cold_sweeps: 100,
             momentum: (0.98 - 0.01 * dimension as f64).max(0.7),
-            ..Self::hot(dimension, 1, 0)
+            ..Self::hot(dimension, 1, 0.0)
         }
     }
 }

@@ -28,8 +28,8 @@ pub struct Effort {
     pub restart: u32,
     /// Seeded starts on the summary.
     pub starts: usize,
-    /// The most rounds of annealing. They find optima a little deeper, on these very rows.
-    pub annealings: usize,
+    /// Whether to anneal the best fits, which finds optima a little deeper on these very rows.
+    pub anneals: bool,
     /// Passes over all rows in any one descent.
     pub max_scans: usize,
 }
@@ -87,17 +87,12 @@ pub fn search(
         !criterion.is_profiled() && rows.len() * rows.dimension() >= SEARCH.fewest_annealed_entries;
     // In many dimensions exact moves are slow, and annealing does their work.
     let wide = sweeps && rows.dimension() > SEARCH.widest_exact;
-    let rounds = match (wide, &summary) {
-        (true, summary) => summary.is_none().into(),
-        _ if annealed + 1 < tables.len() => effort.annealings.min(1),
-        _ => effort.annealings,
-    } * usize::from(sweeps);
-
-    let patience = if rounds > 0 {
+    let patience = if sweeps && effort.anneals {
         SEARCH.patience_before_annealing
     } else {
         1.0
     };
+
     let start = known.take_if(|_| summary.is_none());
     let mut fits = search.explore(summary.as_ref().unwrap_or(rows), start, patience)?;
     for (level, &table) in tables
@@ -107,9 +102,8 @@ pub fn search(
     {
         let last = level + 1 == tables.len();
         let room = (SEARCH.room + if last { rows.len() } else { rows.len() / 2 }) / table.len();
-        if wide && level == annealed && summary.is_some() {
-            fits = search.reheat(table, &fits, 0)?;
-        } else if summary.is_some() {
+        let hot = level == annealed && sweeps && (effort.anneals || wide);
+        if summary.is_some() && !(wide && hot) {
             let schedule = (sweeps && level > annealed).then(|| Schedule::cold(table.dimension()));
             let jobs: Vec<_> = fits
                 .iter()
@@ -123,8 +117,11 @@ pub fn search(
             };
             fits = search.promote(table, &jobs, effort.until_gain_below(min_gain))?;
         }
-        if level == annealed {
-            search.anneal(table, &mut fits, rounds)?;
+        if hot && wide && summary.is_some() {
+            fits = search.anneal(table, &fits)?;
+        } else if hot && search.disagree(&mut fits) {
+            fits = search.best(fits);
+            fits.extend(search.anneal(table, &fits)?);
         }
         fits = search.best(fits);
         runtime.report(0.5 / (tables.len() - level) as f64);
@@ -241,34 +238,23 @@ impl Search<'_> {
         Ok(fits)
     }
 
-    /// Adds annealed fits, until two that were found apart agree on the best value.
-    fn anneal(&self, rows: &Rows, fits: &mut Vec<Fit>, rounds: usize) -> Result<()> {
+    /// Whether the two best of some fits that were found apart are different optima.
+    fn disagree(&self, fits: &mut [Fit]) -> bool {
+        sort_best_first(fits);
         let agreement = SEARCH.agreement * self.criterion.interests() as f64;
-        for round in 0..rounds {
-            sort_best_first(fits);
-            if fits
-                .get(1)
-                .is_none_or(|second| fits[0].value() - second.value() < agreement)
-            {
-                break;
-            }
-            let starts = best_distinct(fits.clone(), SEARCH.chains, self.criterion);
-            fits.extend(self.reheat(rows, &starts, round)?);
-        }
-        Ok(())
+        matches!(fits, [best, second, ..] if best.value() - second.value() >= agreement)
     }
 
-    /// One annealed fit for each chain, from the first of some fits.
-    fn reheat(&self, rows: &Rows, fits: &[Fit], round: usize) -> Result<Vec<Fit>> {
-        let chains = round * SEARCH.chains..(round + 1) * SEARCH.chains;
-        let hot = |chain| {
+    /// One annealed fit for each of the heats, from the first of some fits.
+    fn anneal(&self, rows: &Rows, fits: &[Fit]) -> Result<Vec<Fit>> {
+        let hot = |heat| {
             Some(Schedule::hot(
                 rows.dimension(),
                 rows.len() / self.bins,
-                chain,
+                heat,
             ))
         };
-        let jobs: Vec<_> = fits.iter().cycle().zip(chains.map(hot)).collect();
+        let jobs: Vec<_> = fits.iter().cycle().zip(SEARCH.heats.map(hot)).collect();
         self.promote(rows, &jobs, self.effort.until_gain_below(SEARCH.level_gain))
     }
 

@@ -105,7 +105,7 @@ proptest! {
 
     #[test]
     fn a_search_never_loses_to_the_fit_that_it_was_given(case in cases()) {
-        let (effort, runtime) = (Effort { seed: 0, restart: 0, starts: 1, annealings: 1, max_scans: 1000 }, &Runtime::default());
+        let (effort, runtime) = (Effort { seed: 0, restart: 0, starts: 1, anneals: true, max_scans: 1000 }, &Runtime::default());
         let known = descend(&case.rows, case.labels.clone(), case.bins, &case.criterion, effort.to_stability(), runtime).unwrap();
         let least = known.value();
         let fit = search(&case.rows, &case.criterion, case.bins, effort, Some(known), runtime).unwrap();

@@ -22,7 +22,7 @@ struct Refinement {
 
 const REFINEMENT: Refinement = Refinement {
     spread_ratio: 27.0,
-    nodes_per_bin: 4,
+    nodes_per_bin: 3,
 };
 /// Rounding moves a loss by less than this share.
 const ROUNDING: f64 = 1e-11;
