@@ -167,7 +167,7 @@ impl Symmetric {
                 }
             }
             let previous = std::mem::replace(&mut previous, pivot.clone());
-            factor.steps.push(Step {
+            factor.steps.push(Elimination {
                 column: k,
                 previous,
                 pivot: pivot.clone(),
@@ -186,7 +186,7 @@ fn dot(left: &[BigInt], right: &[BigInt]) -> BigInt {
 }
 
 /// One term of `I⁻¹ = Σ row rowᵀ / (previous × pivot)`.
-struct Step {
+struct Elimination {
     column: usize,
     previous: BigInt,
     pivot: BigInt,
@@ -195,7 +195,7 @@ struct Step {
 
 pub struct ExactFactor {
     dim: usize,
-    steps: Vec<Step>,
+    steps: Vec<Elimination>,
     /// The columns that earlier columns explain completely.
     pub dependent: Vec<usize>,
     /// False only for a prior that rounding has left slightly indefinite.
@@ -259,7 +259,8 @@ impl ExactFactor {
     /// `origin.weight` and positions from the mean of `origin`.
     pub fn whitening<'a>(&'a self, origin: &'a Cell) -> Whitening<'a> {
         let unit = Wide::of(&origin.weight);
-        let norm = |step: &Step| (unit / (Wide::of(&step.previous) * Wide::of(&step.pivot))).sqrt();
+        let norm =
+            |step: &Elimination| (unit / (Wide::of(&step.previous) * Wide::of(&step.pivot))).sqrt();
         Whitening {
             steps: &self.steps,
             norms: self.steps.iter().map(norm).collect(),
@@ -272,7 +273,7 @@ impl ExactFactor {
 /// the whitened efficient score. Every float that it returns is within `8 EPS` of the true real
 /// number, or has overflowed or underflowed: all cancellation happens in integers.
 pub struct Whitening<'a> {
-    steps: &'a [Step],
+    steps: &'a [Elimination],
     norms: Vec<Wide>,
     origin: &'a Cell,
 }
@@ -285,7 +286,7 @@ impl Whitening<'_> {
             .map(|(own, origin)| own * &self.origin.weight - origin * denominator)
             .collect();
         let denominator = Wide::of(&(denominator * &self.origin.weight));
-        let coordinate = |(step, norm): (&Step, &Wide)| {
+        let coordinate = |(step, norm): (&Elimination, &Wide)| {
             (Wide::of(&dot(&step.row, &offset)) * *norm / denominator).to_float()
         };
         self.steps.iter().zip(&self.norms).map(coordinate).collect()
@@ -293,7 +294,7 @@ impl Whitening<'_> {
 
     /// The linear part of the map, for columns measured as fractions of their range.
     pub fn matrix(&self, table: &ExactTable) -> Vec<Vec<f64>> {
-        let row = |(step, norm): (&Step, &Wide)| {
+        let row = |(step, norm): (&Elimination, &Wide)| {
             let entries = step.row.iter().zip(&table.scores);
             entries
                 .map(|(t, column)| (Wide::of(t) * *norm).shifted(column.bits).to_float())

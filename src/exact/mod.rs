@@ -14,5 +14,5 @@ mod table;
 pub use column::IntegerColumn;
 pub use geometry::{Stability, certify_geometry};
 pub use number::Exact;
-pub use search::{Guess, Optimum, Points, Request, certify_partition};
+pub use search::{Guess, Points, ProofRequest, ProvedOptimum, certify_partition};
 pub use table::ExactTable;

@@ -10,7 +10,7 @@ use pyo3::types::PyDict;
 
 use super::run;
 use crate::error::Result;
-use crate::exact::{self, Exact, ExactTable, IntegerColumn, Request};
+use crate::exact::{self, Exact, ExactTable, IntegerColumn, ProofRequest};
 use crate::partition::first_guess;
 use crate::runtime::Runtime;
 
@@ -132,7 +132,7 @@ fn certify_partition<'py>(
     let found = run(py, call, |runtime| {
         let n_cells = n_cells.into();
         let guess = &|points: &_| first_guess(points, n_cells, places - 1, runtime);
-        let request = Request {
+        let request = ProofRequest {
             n_cells,
             places,
             max_distinct_rows,

@@ -13,12 +13,12 @@ const WORST_FLOAT_POSITION: f64 = 1e-7;
 
 /// A whitened position, within `error` of the true one.
 #[derive(Default)]
-pub struct Point {
+pub struct FloatRow {
     coordinates: Vec<f64>,
     error: f64,
 }
 
-impl Point {
+impl FloatRow {
     fn from_rounded(coordinates: Vec<f64>) -> Self {
         let error = 10.0 * EPS * coordinates.iter().map(|x| x.abs()).sum::<f64>() + UNDERFLOW;
         Self { coordinates, error }
@@ -32,7 +32,7 @@ pub struct Filter<'a> {
     matrix: Vec<Vec<f64>>,
     origin: Vec<f64>,
     nuisance_rank: usize,
-    centres: Vec<Point>,
+    centres: Vec<FloatRow>,
     cell_weights: Vec<Ball>,
     weight_range: Ball,
 }
@@ -49,7 +49,7 @@ impl<'a> Filter<'a> {
         let unit = Wide::of(&origin.weight);
         let weight = |weight: Wide| Ball::rounded((weight / unit).to_float(), 4);
         let centre =
-            |cell: &Cell| Point::from_rounded(whitening.position(&cell.slope, &cell.weight));
+            |cell: &Cell| FloatRow::from_rounded(whitening.position(&cell.slope, &cell.weight));
         let means = origin.slope.iter().zip(&table.scores);
         Self {
             table,
@@ -69,7 +69,7 @@ impl<'a> Filter<'a> {
     }
 
     /// Writes the position of `row` to `point`. `scratch` is only working space.
-    pub fn locate(&self, row: usize, point: &mut Point, scratch: &mut Vec<(f64, f64)>) {
+    pub fn locate(&self, row: usize, point: &mut FloatRow, scratch: &mut Vec<(f64, f64)>) {
         scratch.clear();
         scratch.extend(
             self.table
@@ -96,13 +96,13 @@ impl<'a> Filter<'a> {
         let accurate = point.error < WORST_FLOAT_POSITION * size;
         if !accurate {
             let score = self.table.score(row);
-            *point = Point::from_rounded(self.whitening.position(&score, &BigInt::one()));
+            *point = FloatRow::from_rounded(self.whitening.position(&score, &BigInt::one()));
         }
     }
 
     /// The squared distance to a cell's mean in the criterion's metric.
     #[inline]
-    pub fn distance(&self, point: &Point, cell: usize) -> Ball {
+    pub fn distance(&self, point: &FloatRow, cell: usize) -> Ball {
         self.block_distances(
             point,
             &self.centres[cell],
@@ -112,12 +112,12 @@ impl<'a> Filter<'a> {
 
     /// The same in the metric `C⁻¹`. The two add up to the distance in `I⁻¹`.
     #[inline]
-    pub fn nuisance_distance(&self, point: &Point, cell: usize) -> Ball {
+    pub fn nuisance_distance(&self, point: &FloatRow, cell: usize) -> Ball {
         self.block_distances(point, &self.centres[cell], 0..self.nuisance_rank)
     }
 
     #[inline]
-    fn block_distances(&self, a: &Point, b: &Point, block: std::ops::Range<usize>) -> Ball {
+    fn block_distances(&self, a: &FloatRow, b: &FloatRow, block: std::ops::Range<usize>) -> Ball {
         Ball::distance(
             &a.coordinates[block.clone()],
             &b.coordinates[block],
@@ -155,7 +155,7 @@ impl<'a> Filter<'a> {
     ///
     /// Nuisance columns that the cells are blind to are left out, which can only raise the new
     /// value. A move that makes `C` singular has no bound from here.
-    pub fn gain_bound(&self, point: &Point, from: (usize, Ball), to: (usize, Ball)) -> f64 {
+    pub fn gain_bound(&self, point: &FloatRow, from: (usize, Ball), to: (usize, Ball)) -> f64 {
         let ((source, alpha), (target, beta)) = (from, to);
         let (a, b) = (&self.centres[source], &self.centres[target]);
         let change = |rank: usize| {

@@ -7,7 +7,7 @@ use num_bigint::BigInt;
 use rayon::prelude::*;
 
 use super::ball::Ball;
-use super::filter::{Filter, Point};
+use super::filter::{Filter, FloatRow};
 use super::peak::{Move, Peak, Shortlist};
 use super::{Labelling, gaining, nearest_cell};
 use crate::error::Result;
@@ -52,7 +52,7 @@ struct RowBatch<'a> {
 struct Measured {
     row: usize,
     source: usize,
-    point: Point,
+    point: FloatRow,
     distances: Vec<Ball>,
     /// The cells strictly nearer than the row's own.
     nearer: Vec<usize>,

@@ -15,7 +15,7 @@ use crate::runtime::Runtime;
 /// A product of pivots that underflows on the way ends far below this, so no bar below it is used.
 const LOWEST_BAR: f64 = 1e-200;
 
-pub struct Entry {
+pub struct Incumbent {
     pub value: Exact,
     /// One for each distinct row, numbered by first appearance.
     pub labels: Vec<Label>,
@@ -30,7 +30,7 @@ pub struct Incumbents<'a> {
     pub atoms: &'a [Cell],
     pub n_cells: usize,
     pub places: usize,
-    pub entries: Mutex<Vec<Entry>>,
+    pub entries: Mutex<Vec<Incumbent>>,
 }
 
 impl Incumbents<'_> {
@@ -52,7 +52,7 @@ impl Incumbents<'_> {
             .pivots(self.runtime)?
             .value(self.table.n_nuisance);
         let mut entries = self.entries.lock().expect("no holder of the lock panics");
-        let rank = |held: &Entry| {
+        let rank = |held: &Incumbent| {
             value
                 .cmp(&held.value)
                 .then_with(|| held.labels.cmp(&labels))
@@ -60,7 +60,7 @@ impl Incumbents<'_> {
         if let Err(place) = entries.binary_search_by(rank)
             && place < self.places
         {
-            entries.insert(place, Entry { value, labels });
+            entries.insert(place, Incumbent { value, labels });
             entries.truncate(self.places);
             entries
                 .get(self.places - 1)

@@ -18,7 +18,7 @@ use std::time::Instant;
 
 use self::bounds::LossBounds;
 use self::embedding::Embedding;
-use self::incumbents::{Entry, Incumbents, Ranking};
+use self::incumbents::{Incumbent, Incumbents, Ranking};
 use self::order::spread_out;
 pub use self::points::Points;
 use self::points::Rounding;
@@ -44,7 +44,7 @@ pub struct Guess {
 }
 
 /// What the caller asks of the search.
-pub struct Request<'a> {
+pub struct ProofRequest<'a> {
     pub n_cells: usize,
     /// How many of the best partitions to find.
     pub places: usize,
@@ -55,7 +55,7 @@ pub struct Request<'a> {
 }
 
 /// What `certify_partition` proves, in the user's units.
-pub struct Optimum {
+pub struct ProvedOptimum {
     pub proved: bool,
     /// The best labellings, best first, each with one label for every row of the table.
     pub ranking: Vec<(Exact, Vec<Label>)>,
@@ -94,10 +94,10 @@ impl Deadline<'_> {
 /// Finds the best partitions of the distinct rows.
 pub fn certify_partition(
     table: &ExactTable,
-    request: &Request,
+    request: &ProofRequest,
     runtime: &Runtime,
-) -> Result<Optimum> {
-    let Request {
+) -> Result<ProvedOptimum> {
+    let ProofRequest {
         n_cells,
         places,
         max_distinct_rows,
@@ -161,7 +161,7 @@ pub fn certify_partition(
             .lock()
             .expect("no holder of the lock panics"),
     );
-    let publish = |entry: &Entry| {
+    let publish = |entry: &Incumbent| {
         Ok((
             table.value_in_user_units(&entry.value),
             label_rows(&incumbents, &groups, entry)?,
@@ -169,7 +169,7 @@ pub fn certify_partition(
     };
     let ranking: Vec<_> = entries.iter().map(publish).collect::<Result<_>>()?;
     let cells = table.cell_sums(|row| ranking[0].1[row].into(), n_cells, runtime)?;
-    Ok(Optimum {
+    Ok(ProvedOptimum {
         proved: unproved_bound.is_none(),
         upper_bound: table
             .value_in_user_units(unproved_bound.as_ref().unwrap_or(&entries[0].value)),
@@ -259,7 +259,11 @@ fn search(
 
 /// Spreads an entry's labels over all rows. A weightless row goes with its copies if one of them
 /// has weight, and otherwise to the nearest cell.
-fn label_rows(incumbents: &Incumbents, groups: &RowClasses, entry: &Entry) -> Result<Vec<Label>> {
+fn label_rows(
+    incumbents: &Incumbents,
+    groups: &RowClasses,
+    entry: &Incumbent,
+) -> Result<Vec<Label>> {
     let Incumbents { table, runtime, .. } = *incumbents;
     let mut geometry = None;
     if groups.iter().any(|rows| !table.has_weight(rows)) {
@@ -338,7 +342,7 @@ mod tests {
                     projection: projection.clone(),
                 })
             };
-            let request = Request {
+            let request = ProofRequest {
                 n_cells: 3,
                 places: 1,
                 max_distinct_rows: 9,

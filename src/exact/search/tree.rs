@@ -79,7 +79,7 @@ pub struct Tree<'a, G> {
 
 /// Row `depth` in `cell`, below the current labels of the rows before it.
 #[derive(Clone, Copy)]
-struct Branch {
+struct Placing {
     depth: u32,
     cell: Label,
     loss: f64,
@@ -124,7 +124,7 @@ struct Walk<'a, G: Pruning, const DIM: usize> {
     current: Vec<usize>,
     replaced: Vec<usize>,
     n_open: usize,
-    pending: Vec<Branch>,
+    pending: Vec<Placing>,
 }
 
 impl<'a, G: Pruning, const DIM: usize> Walk<'a, G, DIM> {
@@ -162,7 +162,7 @@ impl<'a, G: Pruning, const DIM: usize> Walk<'a, G, DIM> {
         } = *self.tree;
         let node_work = self.dim() * (n_cells + self.dim() * self.dim() / 4) + 8;
         let mut allowance = TASK_WORK / node_work + 2 * points.len();
-        self.pending.push(Branch {
+        self.pending.push(Placing {
             depth: 0,
             cell: 0,
             loss: 0.0,
@@ -191,12 +191,12 @@ impl<'a, G: Pruning, const DIM: usize> Walk<'a, G, DIM> {
                 return None;
             }
         }
-        let path_to = |open: &Branch| [&self.labels[..open.depth as usize], &[open.cell]].concat();
+        let path_to = |open: &Placing| [&self.labels[..open.depth as usize], &[open.cell]].concat();
         Some(self.pending.iter().map(path_to).collect())
     }
 
     #[inline(always)]
-    fn branch(&self, depth: usize, cell: usize, loss: f64) -> Branch {
+    fn branch(&self, depth: usize, cell: usize, loss: f64) -> Placing {
         let (dim, points) = (self.dim(), self.tree.points);
         let record = &self.records[self.current[cell] * (2 * dim + 1)..][..2 * dim + 1];
         let (point, mean) = (
@@ -208,7 +208,7 @@ impl<'a, G: Pruning, const DIM: usize> Walk<'a, G, DIM> {
             skipped => distance(&point[skipped..], &mean[skipped..]),
         };
         let loss = loss + joining(points.weights[depth], record[0]) * gap;
-        Branch {
+        Placing {
             depth: depth as u32,
             cell: cell as Label,
             loss,
@@ -248,7 +248,7 @@ impl<'a, G: Pruning, const DIM: usize> Walk<'a, G, DIM> {
 
     /// Goes back up to the branch's parent, then down the branch if the pruning admits it.
     #[inline(always)]
-    fn enter(&mut self, branch: Branch) -> bool {
+    fn enter(&mut self, branch: Placing) -> bool {
         let (depth, cell) = (branch.depth as usize, usize::from(branch.cell));
         for row in (depth..self.labels.len()).rev() {
             self.current[usize::from(self.labels[row])] = self.replaced[row];

@@ -9,7 +9,7 @@ const GAIN_TOLERANCE: f64 = 1e-12;
 
 /// A move changes I by `α u_a u_aᵀ − β u_b u_bᵀ`. This is one of the two terms.
 #[derive(Clone)]
-pub struct Term {
+pub struct RankOne {
     coefficient: f64,
     offset: Vec<f64>,
     whitened: Vec<f64>,
@@ -36,7 +36,7 @@ fn padded(row: usize, triangle: &Matrix) -> usize {
     }
 }
 
-impl Term {
+impl RankOne {
     pub fn new(dimension: usize) -> Self {
         Self {
             coefficient: 0.0,

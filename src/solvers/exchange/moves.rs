@@ -1,6 +1,6 @@
 //! The steps of the exchange. Each one raises the criterion or changes nothing.
 
-use super::gain::{Term, Verdict};
+use super::gain::{RankOne, Verdict};
 use super::options::DESCENT;
 use super::scan::{Scan, Suspect};
 use crate::error::Result;
@@ -126,7 +126,7 @@ impl State<'_> {
     #[inline(always)]
     fn singles(&mut self, rows: &Rows, labels: &mut [Label], scan: &Scan) -> Result<usize> {
         let mut point = vec![0.0; rows.dimension()];
-        let mut terms = [Term::new(point.len()), Term::new(point.len())];
+        let mut terms = [RankOne::new(point.len()), RankOne::new(point.len())];
         // Once moves have made the list stale, a fresh scan is cheaper than going on.
         let (mut failures, patience) = (0, 64 + rows.len() / DESCENT.rows_per_trial);
         let (mut moved, mut stale, masses) = (0, false, self.cells.masses());
@@ -180,7 +180,7 @@ impl State<'_> {
         point: &[f64],
         weight: f64,
         (own, target): (usize, usize),
-        [leaving, joining]: &mut [Term; 2],
+        [leaving, joining]: &mut [RankOne; 2],
         stale: &mut bool,
     ) -> bool {
         let inverse = &mut self.evaluation.factor.inverse;
@@ -188,11 +188,11 @@ impl State<'_> {
         match if self.evaluation.delicate {
             Verdict::Unsure
         } else {
-            Term::judge(leaving, joining, self.criterion.objective, self.caution)
+            RankOne::judge(leaving, joining, self.criterion.objective, self.caution)
         } {
             Verdict::Loses => false,
             Verdict::Gains => {
-                Term::apply(leaving, joining, inverse);
+                RankOne::apply(leaving, joining, inverse);
                 self.cells
                     .relocate(point.iter().copied(), weight, own, target);
                 *stale = true;

@@ -1,7 +1,7 @@
 //! The exchange's tuning. It decides how good an optimum is found, and how soon; the labels end
 //! stable whatever it says.
 
-pub struct SearchOptions {
+pub struct MultistartOptions {
     /// Rows of the summary for each bin: enough to place a cell, few enough for many starts.
     pub summary_per_bin: usize,
     /// Each sample is this many times smaller than the last.
@@ -39,7 +39,7 @@ pub struct SearchOptions {
     pub most_annealed_rows: usize,
 }
 
-pub const SEARCH: SearchOptions = SearchOptions {
+pub const SEARCH: MultistartOptions = MultistartOptions {
     summary_per_bin: 24,
     thinning: 6,
     arbitrary_rows: 3072,

@@ -53,7 +53,7 @@ impl Effort {
     }
 }
 
-struct Search<'a> {
+struct Multistart<'a> {
     criterion: &'a Criterion,
     bins: usize,
     effort: Effort,
@@ -69,7 +69,7 @@ pub fn search(
     mut known: Option<Fit>,
     runtime: &Runtime,
 ) -> Result<Fit> {
-    let search = Search {
+    let search = Multistart {
         criterion,
         bins,
         effort,
@@ -130,7 +130,7 @@ pub fn search(
     Ok(known.filter(|known| !best.beats(known)).unwrap_or(best))
 }
 
-impl Search<'_> {
+impl Multistart<'_> {
     fn descend(&self, rows: &Rows, labels: Vec<Label>, budget: Budget) -> Result<Fit> {
         descend(
             rows,

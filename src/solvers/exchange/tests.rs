@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 
-use super::gain::{Term, Verdict};
+use super::gain::{RankOne, Verdict};
 use super::{Budget, Effort, descend, search};
 use crate::kernels::Label;
 use crate::linalg::Matrix;
@@ -75,16 +75,16 @@ proptest! {
         let before = case.criterion.evaluate(&cells);
         for (row, labels) in case.moves(&case.labels) {
             let (point, weight): (Vec<f64>, _) = (case.rows.point(row).collect(), case.rows.weight(row));
-            let (mut leaving, mut joining, mut inverse) = (Term::new(width), Term::new(width), before.factor.inverse.clone());
+            let (mut leaving, mut joining, mut inverse) = (RankOne::new(width), RankOne::new(width), before.factor.inverse.clone());
             leaving.set(&point, -weight, &cells, case.labels[row].into(), &inverse);
             joining.set(&point, weight, &cells, labels[row].into(), &inverse);
             let after = case.criterion.evaluate(&case.sums(&labels));
-            match Term::judge(&leaving, &joining, case.criterion.objective, 1.0) {
+            match RankOne::judge(&leaving, &joining, case.criterion.objective, 1.0) {
                 Verdict::Gains => prop_assert!(after.value > before.value - 1e-11),
                 Verdict::Loses => prop_assert!(after.value < before.value + 1e-9),
                 Verdict::Unsure => prop_assert!(false, "the prior keeps every move moderate"),
             }
-            Term::apply(&mut leaving, &mut joining, &mut inverse);
+            RankOne::apply(&mut leaving, &mut joining, &mut inverse);
             for (updated, rebuilt) in inverse.entries().iter().zip(after.factor.inverse.entries()) {
                 prop_assert!((updated - rebuilt).abs() < 1e-8, "{updated} against {rebuilt}");
             }

@@ -13,14 +13,14 @@ use crate::error::Result;
 use crate::runtime::Runtime;
 
 /// These decide the speed, never the answer.
-struct Refinement {
+struct NodeOptions {
     /// Spread goes as the cube of a node's width, so 27 makes nodes three times narrower.
     spread_ratio: f64,
     /// With fewer nodes for each bin, the bounds are too loose to drop anything.
     nodes_per_bin: usize,
 }
 
-const REFINEMENT: Refinement = Refinement {
+const NODES: NodeOptions = NodeOptions {
     spread_ratio: 27.0,
     nodes_per_bin: 3,
 };
@@ -82,10 +82,10 @@ impl Confinement {
 
     /// Narrows the windows as far as these runs allow.
     pub fn tighten(&mut self, runs: &[impl Item], runtime: &Runtime) -> Result<()> {
-        let Refinement {
+        let NodeOptions {
             spread_ratio,
             nodes_per_bin,
-        } = REFINEMENT;
+        } = NODES;
         let wanted = nodes_per_bin * (self.windows.len() + 1);
         // The first step can go straight to the wanted size.
         let mut ratio = if self.nodes.len() == 1 {
@@ -135,7 +135,7 @@ impl Confinement {
             *widest = node.run.spread().max(*widest);
         }
         let [whole, divisible] = widest;
-        (divisible * REFINEMENT.spread_ratio >= whole.max(0.0)).then_some(divisible)
+        (divisible * NODES.spread_ratio >= whole.max(0.0)).then_some(divisible)
     }
 
     fn relaxed(&self) -> Relaxation {

@@ -89,16 +89,16 @@ impl Parts {
     }
 }
 
-/// One step of the program: a cell from a source, where the cut before it lies, to each place.
+/// One layer of the program: a cell from a source, where the cut before it lies, to each place.
 #[derive(Default)]
-struct Step<'a> {
+struct Layer<'a> {
     atoms: &'a [Run],
     left: Parts,
     right: Parts,
     choices: Vec<usize>,
 }
 
-impl Step<'_> {
+impl Layer<'_> {
     /// Writes the least loss at the places from `first` on. `before` has the least loss at the
     /// sources from `low` on.
     ///
@@ -185,10 +185,10 @@ impl Step<'_> {
 /// For each cut and each place in its window, the least loss of the cells before it. Windows
 /// ascend at both ends.
 pub fn least_losses(atoms: &[Run], windows: &[Window], runtime: &Runtime) -> Result<Vec<Vec<f64>>> {
-    let (mut step, mut low) = (
-        Step {
+    let (mut program, mut low) = (
+        Layer {
             atoms,
-            ..Step::default()
+            ..Layer::default()
         },
         0,
     );
@@ -196,7 +196,7 @@ pub fn least_losses(atoms: &[Run], windows: &[Window], runtime: &Runtime) -> Res
     for &(first, last) in windows {
         runtime.check()?;
         let mut layer = vec![0.0; last - first + 1];
-        step.solve(
+        program.solve(
             low,
             layers.last().map_or(&[0.0], Vec::as_slice),
             first,
@@ -210,16 +210,16 @@ pub fn least_losses(atoms: &[Run], windows: &[Window], runtime: &Runtime) -> Res
 
 /// The cuts of the best partition, from its `least_losses`.
 pub fn best_cuts(atoms: &[Run], windows: &[Window], layers: &[Vec<f64>]) -> Vec<usize> {
-    let (mut step, mut next) = (
-        Step {
+    let (mut program, mut next) = (
+        Layer {
             atoms,
-            ..Step::default()
+            ..Layer::default()
         },
         atoms.len(),
     );
     let mut cuts = vec![0; windows.len()];
     for (cut, &(first, last)) in windows.iter().enumerate().rev() {
-        next = step.solve_apart(
+        next = program.solve_apart(
             first,
             &layers[cut][..=last.min(next) - first],
             next,

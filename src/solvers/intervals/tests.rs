@@ -5,10 +5,10 @@ use proptest::prelude::*;
 use super::solve;
 use crate::runtime::Runtime;
 
-type Line = Vec<(f64, f64)>;
+type WeightedLine = Vec<(f64, f64)>;
 
 /// Smooth, tied or heavy-tailed values, with weights over several orders of magnitude.
-fn lines(len: std::ops::Range<usize>) -> impl Strategy<Value = Line> {
+fn lines(len: std::ops::Range<usize>) -> impl Strategy<Value = WeightedLine> {
     let points = prop::collection::vec((-1.0..1.0f64, -4.0..4.0f64), len);
     (points, 0..4).prop_map(|(points, kind)| {
         let value = |draw: f64| {
@@ -37,7 +37,7 @@ fn scatter(cell: &[(f64, f64)]) -> f64 {
 }
 
 /// The loss of the program's labels, summed afresh.
-fn solved(line: &Line, bins: usize) -> f64 {
+fn solved(line: &WeightedLine, bins: usize) -> f64 {
     let (values, weights): (Vec<f64>, Vec<f64>) = line.iter().copied().unzip();
     let mut labels = vec![0u16; line.len()];
     let found = solve(
@@ -48,7 +48,7 @@ fn solved(line: &Line, bins: usize) -> f64 {
         &Runtime::default(),
     )
     .unwrap();
-    let cell = |bin: u16| -> Line {
+    let cell = |bin: u16| -> WeightedLine {
         (0..line.len())
             .filter(|&row| labels[row] == bin)
             .map(|row| line[row])
@@ -61,7 +61,7 @@ fn solved(line: &Line, bins: usize) -> f64 {
     loss
 }
 
-fn sorted(mut line: Line) -> Line {
+fn sorted(mut line: WeightedLine) -> WeightedLine {
     line.sort_by(|left, right| left.0.total_cmp(&right.0));
     line
 }
