@@ -81,7 +81,14 @@ impl Sensitivity {
         for end in interval.iter_mut().filter(|end| **end != truth) {
             *end = signal.crossing(1.0, *end)?;
         }
-        let significance = signal.statistic(0.0)?[0].sqrt();
+        let mut significance = signal.statistic(0.0)?[0].sqrt();
+        // Fits take a factor of zero for a tiny one, but events on no background rule zero out.
+        if with_signal
+            .loss_at(&with_signal.point(signal.latest()))
+            .is_infinite()
+        {
+            significance = f64::INFINITY;
+        }
         runtime.report(0.4);
         x[interest] = 0.0;
         let without_signal = model.asimov(&x);

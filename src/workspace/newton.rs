@@ -185,7 +185,8 @@ pub fn descend(
         let promise: f64 = (0..x.len()).map(fall).sum();
         let escape = indefinite
             .filter(|_| promise < OPTIONS.creeping)
-            .and_then(|exact| leave_saddle(model, bounds, x, &exact));
+            .and_then(|exact| leave_saddle(model, bounds, x, &exact))
+            .filter(|(_, loss)| best.loss - loss > promise);
         let next = if escape.is_some() {
             escape
         } else if promise < OPTIONS.tolerance {

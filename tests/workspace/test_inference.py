@@ -86,6 +86,10 @@ def test_far_tails_and_the_null():
 def test_low_yields_and_hidden_signals_are_named():
     free_of_background = sq.Workspace(counting([3, 0.1], [0, 900], [0, 900]))
     assert free_of_background.upper_limit().expected[2] == pytest.approx(1.96**2 / 6, rel=1e-3)
+    assert sq.Workspace(counting([3], [0], [0])).sensitivity().significance == np.inf
+    assert "-2 events in bin 1" in repr(
+        sq.Workspace(counting([3, 1], [9, -2], [9, 0])).sensitivity()
+    )
     for result in (free_of_background.sensitivity(), free_of_background.upper_limit()):
         assert "too few for the asymptotic" in repr(result)
     found = sq.Workspace(counting([5], [50], [50], modifier("k", "normfactor"))).sensitivity()
@@ -133,6 +137,18 @@ def test_impacts_are_those_of_refits():
         moved = fixed_at(spec, "rate", fit["rate"] + sign * error)["mu"] - fit["mu"]
         assert impacts[place] == pytest.approx(moved, abs=1e-6)
     assert ranking.pulls[ranking.names.index("stat[1]")] == pytest.approx((fit["stat[1]"] - 1) * 20)
+
+
+def test_a_bound_on_the_estimate_does_not_hide_impacts():
+    deficit = sq.Workspace(counting([5], [50], [40], RATE))
+    assert deficit.fit()["mu"] == 0
+    assert deficit.rank_nuisances().impacts == pytest.approx([-1], rel=1e-5)
+
+
+def test_limits_hold_where_free_factors_can_mimic_the_signal():
+    model = sq.Workspace(random_workspace(357)).merged({"Z": [0, 1, 2, 4]})
+    assert "converge" not in " ".join(model.upper_limit().problems + model.sensitivity().problems)
+    assert model.cls(model.upper_limit().observed).observed == pytest.approx(0.05, rel=1e-4)
 
 
 def test_channels_longer_than_a_block_add_up_like_short_ones():

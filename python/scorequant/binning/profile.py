@@ -126,7 +126,7 @@ class _LinearModel:
 
     def unobserved_yields(self, p: Floats) -> Floats:
         """No count keeps an empty bin's expectation from going negative, so a constraint must."""
-        return self._bins.yields(self._factors(p))[self.is_empty]
+        return np.asarray(self._bins.yields(self._factors(p))[self.is_empty])
 
     def loglik(self, p: Floats) -> float:
         return self._bins.loglik(self._factors(p)) - float(np.sum(self._pulls(p) ** 2)) / 2

@@ -105,8 +105,7 @@ def impacts(
     ax.locator_params(axis="x", nbins=5)
     ax.axvline(0, color="black", linewidth=0.8)
     ax.set_ylim(len(shown) - 0.4, -0.6)
-    note = "on its bound" if np.isnan(ranking.sigma) else f"its sigma is {ranking.sigma:.3g}"
-    ax.set_xlabel(f"impact on {text(ranking.parameter)}\n({note})")
+    ax.set_xlabel(f"impact on {text(ranking.parameter)}\n(its sigma is {ranking.sigma:.3g})")
     if len(shown) < len(ranking.names):
         ax.set_title(f"{len(shown)} largest of {len(ranking.names)}", fontsize="medium")
     return ax

@@ -51,6 +51,12 @@ def total_yields(layout: Layout, point: Floats) -> Floats:
     return np.concatenate([samples.sum(axis=0) for samples in layout.core.yields(point)])
 
 
+def _start_yields(layout: Layout, value: float) -> Floats:
+    point = layout.point(layout.table[:, START])
+    point[layout.interest] = value
+    return total_yields(layout, point)
+
+
 def _few_events(layout: Layout, value: float) -> list[str]:
     """Count the events that decide between zero and this value, by their statistic's skewness.
 
@@ -59,11 +65,8 @@ def _few_events(layout: Layout, value: float) -> list[str]:
     """
     if not 0 < abs(value) < math.inf:
         return []
-    point = layout.point(layout.table[:, START])
-    point[layout.interest] = 0.0
-    background = total_yields(layout, point)
-    point[layout.interest] = value
-    signal = total_yields(layout, point) - background
+    background = _start_yields(layout, 0.0)
+    signal = _start_yields(layout, value) - background
     yields = np.maximum(background + signal / 2, 0.0)
     weights = np.abs(signal) / np.maximum(np.maximum(yields, np.abs(signal) / 2), 1e-300)
     variance, skew = weights**2 @ yields, weights**3 @ yields
@@ -109,6 +112,12 @@ def sensitivity(layout: Layout, truth: float, call: Call) -> Sensitivity:
     if low <= settings[LOW] or high >= settings[HIGH]:
         bound = f">= {settings[LOW]:g}" if low <= settings[LOW] else f"<= {settings[HIGH]:g}"
         problems.append(f"The interval ends on the bound {name} {bound}.")
+    yields = np.minimum(_start_yields(layout, 0.0), _start_yields(layout, truth))
+    if yields.min() < -_NEGLIGIBLE_YIELD:
+        problems.append(
+            f"The model expects {yields.min():.3g} events in {layout.name_bin(int(yields.argmin()))}"
+            ". Such bins have no Asimov data and are left out; merge them, as rebin does."
+        )
     problems += _limit_problems(layout, limits, limits[2])
     figures = (found["sigma"], (low, high), found["significance"], limits[2], np.array(limits))
     return Sensitivity(name, truth, *figures, tuple(problems))
@@ -201,6 +210,7 @@ def fit(
         problems=tuple(problems),
         title="Fit to the observed data",
         facts=tuple(facts),
+        n_held=int(is_fixed.sum()),
         converged=found["converged"],
         pulls=(fitted - centres) / widths,
         pull_errors=errors / widths,

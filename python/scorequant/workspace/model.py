@@ -323,10 +323,20 @@ class Workspace(Result):
     def rank_nuisances(
         self, *, n_threads: int | None = None, progress: bool | None = None
     ) -> NuisanceRanking:
-        """Rank the nuisances by how far the estimate moves in refits with each held at ±1 sigma."""
-        fitted = self.fit(progress=progress)
+        """Rank the nuisances by how far the estimate moves in refits with each held at ±1 sigma.
+
+        The parameter of interest has no bounds here, since one would hide the moves.
+        """
+        _, name, _ = inference.interest_of(self._fittable)
+        config = self._measurement["config"]
+        settings = {entry["name"]: entry for entry in config["parameters"]}
+        unbounded = {"name": self.interest, "bounds": [[-np.inf, np.inf]]}
+        settings[self.interest] = settings.get(self.interest, {}) | unbounded
+        config = config | {"parameters": list(settings.values())}
+        model = Workspace(self._spec._replace(measurements=[{"name": name, "config": config}]))
+        fitted = model.fit(progress=progress)
         with Call("rank nuisances", n_threads, progress) as call:
-            return inference.rank_nuisances(self._layout, fitted, call)
+            return inference.rank_nuisances(model._layout, fitted, call)
 
     def summary(self) -> Summary:
         facts = [

@@ -108,6 +108,9 @@ class WorkspaceFit(LikelihoodFit):
     pull_errors: Floats = field(kw_only=True)
     _covariance: Callable[[], Floats] = field(kw_only=True)
 
+    # Most are factors of one bin, of which there may be thousands.
+    _shown_rows = 100
+
     def __post_init__(self) -> None:
         del vars(self)["covariance"]
 
