@@ -114,9 +114,10 @@ def sensitivity(layout: Layout, truth: float, call: Call) -> Sensitivity:
         problems.append(f"The interval ends on the bound {name} {bound}.")
     yields = np.minimum(_start_yields(layout, 0.0), _start_yields(layout, truth))
     if yields.min() < -_NEGLIGIBLE_YIELD:
+        where = layout.name_bin(int(yields.argmin()))
         problems.append(
-            f"The model expects {yields.min():.3g} events in {layout.name_bin(int(yields.argmin()))}"
-            ". Such bins have no Asimov data and are left out; merge them, as rebin does."
+            f"The model expects {yields.min():.3g} events in {where}. Such bins have no Asimov "
+            "data and are left out; merge them, as rebin does."
         )
     problems += _limit_problems(layout, limits, limits[2])
     figures = (found["sigma"], (low, high), found["significance"], limits[2], np.array(limits))
