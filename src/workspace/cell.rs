@@ -257,7 +257,7 @@ fn rising_root(a: f64, b: f64, c: f64) -> f64 {
 /// The factor, before bounds, that minimises the loss of a bin expecting `rest + reach · γ`
 /// (Conway, arXiv:1103.0354).
 #[inline]
-fn best_factor(own: &Parameter, count: f64, reach: f64, rest: f64) -> f64 {
+pub fn best_factor(own: &Parameter, count: f64, reach: f64, rest: f64) -> f64 {
     match own.constraint {
         Constraint::Free if reach == 0.0 => own.start,
         Constraint::Free if count == 0.0 => -reach * f64::INFINITY,

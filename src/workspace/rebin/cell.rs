@@ -6,6 +6,8 @@
 
 use super::strip::{Prefix, Run};
 use crate::linalg::{Matrix, add_scaled, dot};
+use crate::workspace::cell::best_factor;
+use crate::workspace::parameter::poisson_loss;
 use crate::workspace::{BinCell, BinnedModel, Channel, Parameter};
 
 /// Shared factors are solved by iteration. Stopping early leaves a worth too high, which is safe.
@@ -70,6 +72,8 @@ pub struct Member {
 /// The channels of a strip under one hypothesis.
 pub struct Members {
     pub members: Vec<Member>,
+    /// Whether there is one channel, with no shared factor and every own factor starting at one.
+    pub is_plain: bool,
     /// Each shared factor, with the widest of its bounds.
     factors: Vec<(Parameter, MeanStart)>,
 }
@@ -120,7 +124,8 @@ impl Members {
                 channel,
             }
         };
-        let members = channels.iter().map(&mut member).collect();
+        let members: Vec<Member> = channels.iter().map(&mut member).collect();
+        let starts_at_one = members[0].own.iter().all(|(_, starts)| starts.sums.is_none());
         let factor = |(indices, sizes): (&Vec<usize>, &Vec<f64>)| {
             let parameters = Vec::from_iter(indices.iter().map(|&index| model.parameters[index]));
             let widen = |wide: Parameter, one: &Parameter| Parameter {
@@ -134,16 +139,29 @@ impl Members {
             )
         };
         Self {
+            is_plain: members.len() == 1 && factors.is_empty() && starts_at_one,
             members,
             factors: factors.iter().zip(&sizes).map(factor).collect(),
         }
     }
 
-    /// Whether a run's slope is the plain sum of all its yields.
-    pub fn is_plain(&self) -> bool {
-        let own = self.members.iter().flat_map(|member| &member.channel.own);
-        let mut parameters = own.flat_map(|own| own.parameters.iter().chain([&own.pattern]));
-        self.members.len() == 1 && self.factors.is_empty() && parameters.all(|own| own.start == 1.0)
+    /// `RunCell::deviance` in closed form, for the usual run: a plain one of several fine bins,
+    /// with at most one own factor.
+    #[inline]
+    pub fn plain_deviance(&self, run: Run, yields: &[Prefix]) -> Option<f64> {
+        let (member, sum) = (&self.members[0], |sums: &Prefix| sums.sum(run.start, run.end));
+        (self.is_plain && member.own.len() < 2 && run.end - run.start > 1).then_some(())?;
+        let count = Some(member.truth.iter().map(sum).sum::<f64>()).filter(|count| *count >= 0.0)?;
+        let (mut rest, mut reach) = (0.0, 0.0);
+        for (factors, yields) in member.channel.groups.iter().zip(yields) {
+            *(if factors.is_empty() { &mut rest } else { &mut reach }) += sum(yields);
+        }
+        let Some(([nominal, variance], _)) = member.own.first() else {
+            return Some(2.0 * poisson_loss(count, rest));
+        };
+        let own = member.channel.own[0].parameter(sum(nominal), sum(variance));
+        let factor = own.clamp(best_factor(&own, count, reach, rest));
+        Some(2.0 * (poisson_loss(count, rest + reach * factor) + own.constraint.loss(factor)))
     }
 }
 

@@ -171,7 +171,7 @@ impl<'a> Hypothesis<'a> {
 
     fn weights(&self, strip: usize) -> Vec<f64> {
         let runs: usize = self.strips.iter().map(|strip| strip.admitted.len()).sum();
-        if runs > MOST_WEIGHTS || !self.members[strip].is_plain() {
+        if runs > MOST_WEIGHTS || !self.members[strip].is_plain {
             return vec![];
         }
         let mut cell = RunCell::new(&self.members[strip]);
@@ -272,6 +272,9 @@ impl<'a> Hypothesis<'a> {
 
     #[inline]
     fn plain_worth(&self, point: &Point, run: Run) -> Option<f64> {
+        if self.figure != Figure::Sigma {
+            return self.members[run.strip].plain_deviance(run, &point.yields[run.strip][0]);
+        }
         let weight = self.weights[run.strip]
             .get(run.place())
             .filter(|weight| **weight > BARRED)?;
