@@ -27,16 +27,17 @@ def reference():
     header("workspace", "bins", "rebin", *usual, "largest gap", *(f"time, {g}" for g in GOALS))
     for name, expected in json.loads((folder / "expected.json").read_text()).items():
         model = sq.Workspace(folder / f"{name}.json.gz", edges=edges.get(name))
-        for n_bins in [entry["n_bins"] for entry in expected["rebinned"]]:
+        for entry in expected["rebinned"]:
+            n_bins, goals = entry["n_bins"], [goal for goal in GOALS if goal in entry]
             call = partial(sq.rebin, model, n_bins=n_bins)
-            results = [call(goal=goal, floors=floors, denoise=False) for goal in GOALS]
+            results = [call(goal=goal, floors=floors, denoise=False) for goal in goals]
             sigmas = sq.compare_binnings(results[0]).values.values()
             row(
                 f"`{name}`",
                 f"{sum(model.channels.values())} to {n_bins}",
                 *(f"{sigma / results[0].original_value - 1:.1%}" for sigma in sigmas),
                 f"{max(found.gap for found in results):.2%}",
-                *(duration(timed(partial(call, goal=goal), 0.1)[0]) for goal in GOALS),
+                *(duration(timed(partial(call, goal=goal), 0.1)[0]) for goal in goals),
             )
 
 

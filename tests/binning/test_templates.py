@@ -80,3 +80,13 @@ def test_a_histogram_of_two_dimensions_is_smoothed_along_its_lines():
     scores = sq.scores.from_templates(templates, signal="signal", rows="bins").scores[:, 0]
     truth, noisy = (exact[0] / exact.sum(axis=0)).ravel(), (signal / (signal + other)).ravel()
     assert np.abs(scores - truth).mean() < 0.6 * np.abs(noisy - truth).mean()
+
+
+def test_each_report_exports_its_own_sigma():
+    law = TemplateLaw(n_events=20_000, width=0.1, noisy_variation=True)
+    found = sq.fit_quantizer(
+        sq.scores.from_templates(**law.draw(0)), n_bins=5, criterion=law.criterion
+    )
+    for report in (found.train_report, found.validation_report):
+        sigma = sq.Workspace(report.to_pyhf()).sensitivity().sigma
+        assert sigma == pytest.approx(report.sigma[0], rel=1e-3)

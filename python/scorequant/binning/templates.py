@@ -12,7 +12,7 @@ import numpy as np
 from .. import _core
 from .._base.arguments import Floats, Labels
 from ..data.criteria import Model
-from ..data.fine_bins import FineBins
+from ..data.fine_bins import Cells, FineBins
 from ..data.parts import Chunk
 from ..data.sample import ScoreSample
 from ..data.table import MemoryTable, Table
@@ -28,30 +28,19 @@ _NORMAL_95 = 1.959963984540054
 
 
 def _table(
-    contents: FineBins, smooth: FineBins, as_events: bool, like: MemoryTable
-) -> tuple[MemoryTable, Labels]:
-    """The yields of ``contents`` with the scores of ``smooth``, and each row's fine bin."""
-    sizes = np.where(contents.gross > 0, np.abs(contents.yields), 1.0)
-    filled = np.where(contents.gross > 0, contents.variances > 0, smooth.slopes.any(axis=(0, 2)))
-    cells = contents.cells(filled * (contents.effective_events() if as_events else 1))
-    cell, bins = cells[:2], cells.fine_bin
-    # A bin whose scores say nothing of its slope, as an empty or a negative one, needs derivatives.
-    slopes = np.where(
-        smooth.gross[:, None] > 0,
-        smooth.scores * contents.gross[:, None],
-        smooth.slopes.sum(axis=0),
-    )
-    is_plain = contents.yields.min() >= 0 and not slopes[contents.gross == 0].any()
-    shares = cells.shares * sizes[cell] / sizes.sum(axis=0)[bins]
+    templates: FineBins, cells: Cells, slopes: Floats | None, like: MemoryTable, scores: Floats
+) -> MemoryTable:
+    """Rows for some cells, with these scores of the fine bins and these slopes of the cells."""
+    cell = cells.process, cells.fine_bin
     sample = ScoreSample(
-        smooth.scores[bins],
+        scores[cells.fine_bin],
         cells.weights,
         names=like.names,
-        derivatives=None if is_plain else shares[:, None] * slopes[bins],
-        background=contents.rates[cells.process, 0] == 0,
+        derivatives=None if slopes is None else cells.shares[:, None] * slopes[cell],
+        background=templates.rates[cells.process, 0] == 0,
     )
-    variances = None if as_events else contents.variances[cell]
-    return MemoryTable(Chunk(sample, variances=variances), like.call), bins
+    variances = np.abs(cells.shares) * templates.variances[cell]
+    return MemoryTable(Chunk(sample, variances=variances), like.call)
 
 
 def _sways(information: Any, means: Floats) -> tuple[Floats, Floats]:
@@ -91,6 +80,10 @@ def _log_errors(given: FineBins, labels: Labels, record: Any, model: Model) -> F
     return np.asarray(np.sqrt(variances))
 
 
+def _measure(table: MemoryTable, model: Model) -> Any:
+    return completed(_core.Measurement(survey(table, model), None), table).report(table.call)
+
+
 def _discounted(information: Any, loss: float) -> Any:
     """The core's record of an information, with ``loss`` off each parameter's logarithm."""
     return information | {
@@ -111,9 +104,16 @@ class TemplateSource:
 
     def table(self, templates: FineBins) -> MemoryTable:
         """The table that bins are chosen on. Only a floor on rows needs one for each event."""
-        table, bins = _table(templates, templates.denoised, bool(self.floors.rows), self.rows)
+        smooth, is_empty = templates.denoised, templates.gross == 0
+        # The smooth slopes, in proportion to the contents as given.
+        slopes = np.abs(templates.yields)[:, :, None] * smooth.scores
+        slopes += smooth.slopes * (smooth.gross == 0)[:, None]
+        is_plain = templates.yields.min() >= 0 and not slopes[:, is_empty].any()
+        counts = templates.effective_events() if self.floors.rows else np.ones(slopes.shape[:2])
+        cells = templates.cells(counts * ((templates.variances > 0) | slopes.any(axis=2)))
+        table = _table(templates, cells, None if is_plain else slopes, self.rows, smooth.scores)
         if self.rows.chunk.values is not None:
-            table.chunk = table.chunk._replace(values=bins.astype(np.float64))
+            table.chunk = table.chunk._replace(values=cells.fine_bin.astype(np.float64))
         return table
 
     def _labels(self, templates: FineBins, fit: _core.RuleFit) -> Labels:
@@ -123,16 +123,17 @@ class TemplateSource:
         rule = Quantizer(**fit.choice()["rule"])
         return rule.predict_scores(templates.denoised.scores, n_threads=1, progress=False)
 
-    def _measure(self, contents: FineBins, labels: Labels, model: Model) -> Any:
-        table, bins = _table(contents, contents, False, self.rows)
-        table.chunk = table.chunk._replace(labels=labels[bins])
-        return completed(_core.Measurement(survey(table, model), None), table).report(table.call)
+    def _labelled(self, smooth: FineBins, labels: Labels) -> MemoryTable:
+        cells = smooth.cells(np.where((smooth.variances > 0) | smooth.slopes.any(axis=2), 1.0, 0.0))
+        table = _table(smooth, cells, smooth.slopes, self.rows, smooth.scores)
+        table.chunk = table.chunk._replace(labels=labels[cells.fine_bin])
+        return table
 
     def _optimism(self, settings: Settings, model: Model) -> Floats:
         """By how much smoothed variations flatter the binned and the unbinned information.
 
         This is a parametric bootstrap. The smoothed variations stand for the truth, and bins are
-        chosen again under new noise. Each draw comes with both signs, which cancels its linear part.
+        chosen again under new noise. Each draw comes with both signs, to cancel its linear part.
         """
         given, smooth, excesses = self.given, self.given.denoised, []
         rng = np.random.default_rng(settings.seed)
@@ -147,7 +148,9 @@ class TemplateSource:
                     _core.RuleFit(survey(table, model), settings, None, table.call), table
                 )
                 labels = self._labels(drawn, fit)
-                said, true = (self._measure(one, labels, model) for one in (drawn.denoised, smooth))
+                said, true = (
+                    _measure(self._labelled(one, labels), model) for one in (drawn.denoised, smooth)
+                )
                 pair.append(
                     [
                         said[key]["objective"] - true[key]["objective"]
@@ -155,18 +158,22 @@ class TemplateSource:
                     ]
                 )
             excesses.append(np.mean(pair, axis=0) / len(model.interest))
-        return np.mean(excesses or [np.zeros(2)], axis=0)
+        return np.asarray(np.mean(excesses or [np.zeros(2)], axis=0))
 
     def reports(
         self, fit: _core.RuleFit, settings: Settings, model: Model
     ) -> tuple[InformationReport, InformationReport]:
         """The report of a fit's bins on the templates as given, and that to expect of them."""
         labels = self._labels(self.given, fit)
-        options = {"criterion": model.criterion, "n_threads": self.rows.call.n_threads}
+        options: dict[str, Any] = {
+            "criterion": model.criterion,
+            "n_threads": self.rows.call.n_threads,
+        }
         given = information_report(
             self.rows.chunk.sample, labels[self.bin_of_row], **options, progress=False
         )
-        record = self._measure(self.given.denoised, labels, model)
+        table = self._labelled(self.given.denoised, labels)
+        record = _measure(table, model)
         errors = _log_errors(
             self.given, np.minimum(labels, len(record["yields"]) - 1), record, model
         )
@@ -180,7 +187,8 @@ class TemplateSource:
             "relative_root": record["relative_root"] * np.sqrt(share),
             "log_intervals": _NORMAL_95 * np.repeat(errors[:, None], 2, axis=1),
         }
-        return given, replace(build_report(record, model), counts=given.counts)
+        expected = build_report(record, model)._with_halves(table, lambda chunk: chunk.labels)
+        return given, replace(expected, counts=given.counts)
 
 
 def template_source(table: Table, floors: Floors) -> TemplateSource | None:

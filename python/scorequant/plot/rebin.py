@@ -89,6 +89,9 @@ def rebin_scan(found: RebinResult | Iterable[RebinResult], *, ax: Axes | None = 
     for label, (figures, style) in curves.items():
         ax.plot(counts, figures, style, linewidth=1, markersize=5)[0].set_label(label)
     ax.set(xlabel="number of bins", ylabel=TITLES[first.goal])
+    # The first few bins gain so much that a linear axis would hide the rest.
+    if np.max(curves["these cuts"][0]) > 2 * np.min(curves["these cuts"][0]):
+        ax.set_yscale("log")
     whole_ticks(ax)
     ax.legend(frameon=False)
     return ax

@@ -114,7 +114,8 @@ impl<const TERMS: usize> Whittaker<TERMS> {
                     }
                     rows.push(row);
                     // A product of twelve pivots stays within the range of floats.
-                    if rows.len() % 12 == 0 || rows.len() + Self::ORDER == variances.len() {
+                    if rows.len().is_multiple_of(12) || rows.len() + Self::ORDER == variances.len()
+                    {
                         log_det = Column::from_fn(|lane| log_det[lane] + product[lane].ln());
                         product = Column([1.0; BLOCK]);
                     }

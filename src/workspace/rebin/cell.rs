@@ -125,7 +125,10 @@ impl Members {
             }
         };
         let members: Vec<Member> = channels.iter().map(&mut member).collect();
-        let starts_at_one = members[0].own.iter().all(|(_, starts)| starts.sums.is_none());
+        let starts_at_one = members[0]
+            .own
+            .iter()
+            .all(|(_, starts)| starts.sums.is_none());
         let factor = |(indices, sizes): (&Vec<usize>, &Vec<f64>)| {
             let parameters = Vec::from_iter(indices.iter().map(|&index| model.parameters[index]));
             let widen = |wide: Parameter, one: &Parameter| Parameter {
@@ -149,12 +152,19 @@ impl Members {
     /// with at most one own factor.
     #[inline]
     pub fn plain_deviance(&self, run: Run, yields: &[Prefix]) -> Option<f64> {
-        let (member, sum) = (&self.members[0], |sums: &Prefix| sums.sum(run.start, run.end));
+        let (member, sum) = (&self.members[0], |sums: &Prefix| {
+            sums.sum(run.start, run.end)
+        });
         (self.is_plain && member.own.len() < 2 && run.end - run.start > 1).then_some(())?;
-        let count = Some(member.truth.iter().map(sum).sum::<f64>()).filter(|count| *count >= 0.0)?;
+        let count =
+            Some(member.truth.iter().map(sum).sum::<f64>()).filter(|count| *count >= 0.0)?;
         let (mut rest, mut reach) = (0.0, 0.0);
         for (factors, yields) in member.channel.groups.iter().zip(yields) {
-            *(if factors.is_empty() { &mut rest } else { &mut reach }) += sum(yields);
+            *(if factors.is_empty() {
+                &mut rest
+            } else {
+                &mut reach
+            }) += sum(yields);
         }
         let Some(([nominal, variance], _)) = member.own.first() else {
             return Some(2.0 * poisson_loss(count, rest));

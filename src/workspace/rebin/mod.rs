@@ -5,6 +5,7 @@
 //! `search` lowers and `optimum` turns into the figure.
 
 mod cell;
+mod dual;
 mod hypothesis;
 mod metric;
 mod optimum;

@@ -23,6 +23,7 @@ struct OptimumOptions {
     most_searches: usize,
     /// A value this near one, in its logarithm, has met its aim.
     met: f64,
+    /// A ceiling this near one gives its bound with no further program.
     near: f64,
     /// A limit's value grows as a power of the aim: two, or less under a signal's own uncertainty.
     least_power: f64,
@@ -220,7 +221,12 @@ impl<'a> Optimiser<'a> {
     pub fn judge(&mut self, budget: Option<usize>, binning: Binning) -> Result<Optimum> {
         let (ratio, known) = (self.ratio_of(&binning, 1.0)?, [binning]);
         let aim = if ratio.is_normal() { ratio } else { 1.0 };
-        let found = self.search(aim, budget, &known, Depth::Descend(OPTIONS.bound_programs))?;
+        let found = self.search(
+            aim,
+            budget,
+            &known,
+            Depth::Descend(OPTIONS.bound_programs * self.hypotheses.len().min(3)),
+        )?;
         let [binning] = known;
         let bound = self.bound(aim, budget, found.ceiling)?.min(ratio);
         Ok(Optimum {

@@ -25,7 +25,7 @@ struct PolishOptions {
 }
 
 const OPTIONS: PolishOptions = PolishOptions {
-    ranked: 300,
+    ranked: 2000,
     fitted: 4,
     doubt: 0.2,
     most_rounds: 30,

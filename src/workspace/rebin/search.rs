@@ -4,23 +4,25 @@
 //! weights on the hypotheses give a ceiling on that, so they descend along with the tilts: x lists
 //! each hypothesis's tilt, then the logarithms of the weights.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use rayon::prelude::*;
 
+use super::dual::SearchDual;
 use super::hypothesis::{Fitted, Hypothesis, Point};
 use super::metric::Quadratic;
 use super::polish::polish;
 use super::strip::{Run, Strip};
 use crate::error::Result;
-use crate::linalg::scale;
 use crate::runtime::Runtime;
-use crate::solvers::ceiling::{Descent, Dual, Tangent};
+use crate::solvers::ceiling::Descent;
 use crate::solvers::cuts::{BARRED, Binning, Knapsack, Program};
 
-struct SearchOptions {
+pub struct SearchOptions {
+    /// The most programs of a descent, for each of up to three hypotheses.
+    programs: usize,
     /// The best binnings of the descent that are polished.
-    starts: usize,
+    pub starts: usize,
     /// Operations that the branch and bound may spend on each hypothesis: a few milliseconds.
     branch_work: usize,
     /// What one of its trials costs beside the arithmetic.
@@ -28,16 +30,17 @@ struct SearchOptions {
     /// Programs with fewer runs than this in all are not worth waking other threads for.
     parallel_runs: usize,
     /// A binning with a smaller share of the mixture is left out of its curvature.
-    least_share: f64,
+    pub least_share: f64,
     /// The curvature in the weights' logarithms. Hypotheses that differ by this much in value
     /// change their weights by a factor e.
-    weight_curvature: f64,
+    pub weight_curvature: f64,
     /// No weight falls below the exponential of this, so that each can still come back.
-    least_log_weight: f64,
+    pub least_log_weight: f64,
 }
 
-const OPTIONS: SearchOptions = SearchOptions {
-    starts: 3,
+pub const OPTIONS: SearchOptions = SearchOptions {
+    programs: 40,
+    starts: 5,
     branch_work: 12_000_000,
     trial_work: 3000,
     parallel_runs: 20_000,
@@ -66,10 +69,10 @@ pub struct Standing {
 
 /// Each hypothesis at some x, with its weight over its target and the runs evaluated so far.
 pub struct Site {
-    x: Vec<f64>,
+    pub x: Vec<f64>,
     pub points: Vec<Point>,
-    shares: Vec<f64>,
-    runs: Vec<HashMap<Run, Quadratic>>,
+    pub shares: Vec<f64>,
+    pub runs: Vec<HashMap<Run, Quadratic>>,
 }
 
 /// How far a search goes.
@@ -99,7 +102,7 @@ pub struct Search<'a> {
 
 impl Search<'_> {
     /// A vector like x, split into the tilts and the weights' logarithms.
-    fn split<'x>(&self, mut x: &'x [f64]) -> (Vec<&'x [f64]>, &'x [f64]) {
+    pub fn split<'x>(&self, mut x: &'x [f64]) -> (Vec<&'x [f64]>, &'x [f64]) {
         let mut take = |aim: &Aim| {
             x.split_off(..aim.hypothesis.parameters())
                 .unwrap_or_default()
@@ -143,7 +146,7 @@ impl Search<'_> {
             .sum()
     }
 
-    fn knapsack<'s>(&'s self, site: &'s Site) -> Result<Knapsack<'s>> {
+    pub fn knapsack<'s>(&'s self, site: &'s Site) -> Result<Knapsack<'s>> {
         let fewest: usize = self.strips.iter().map(Strip::fewest_bins).sum();
         let program = |(index, strip): (usize, &'s Strip)| {
             let worths = move |end: usize, worths: &mut [f64]| {
@@ -232,18 +235,10 @@ impl Search<'_> {
     /// Descends from `x`, polishes the best binnings met, and branches to close the gap. `None` if
     /// no binning has a worth that can be computed.
     pub fn run(&self, x: &[f64], known: &[Binning], depth: Depth) -> Result<Option<Searched>> {
-        let mut dual = SearchDual {
-            search: self,
-            sites: vec![self.site(x)],
-            leaders: vec![],
-            tried: vec![],
-            unit: None,
-            depth,
-        };
-        known.iter().for_each(|binning| dual.offer(binning));
+        let mut dual = SearchDual::new(self, x, known, depth);
         let programs = match depth {
             Depth::Descend(programs) => programs,
-            _ => 40,
+            _ => OPTIONS.programs * self.aims.len().min(3),
         };
         let descent = Descent {
             programs,
@@ -309,197 +304,5 @@ impl Search<'_> {
                 threshold(best)
             });
         self.runtime.check().map(|()| finished)
-    }
-}
-
-struct SearchDual<'a> {
-    search: &'a Search<'a>,
-    /// The lowest x and the last one tried, the latest in use last.
-    sites: Vec<Site>,
-    /// The best binnings so far, in falling order.
-    leaders: Vec<Standing>,
-    tried: Vec<Binning>,
-    /// What worths are divided by, to be near one.
-    unit: Option<f64>,
-    depth: Depth,
-}
-
-impl SearchDual<'_> {
-    fn site(&mut self, x: &[f64]) -> &mut Site {
-        let known = self.sites.iter().position(|site| site.x == x);
-        let site = known.map_or_else(|| self.search.site(x), |place| self.sites.remove(place));
-        self.sites.drain(..self.sites.len().saturating_sub(1));
-        self.sites.push(site);
-        let last = self.sites.len() - 1;
-        &mut self.sites[last]
-    }
-
-    /// The site at `x`, with the runs of these binnings evaluated.
-    fn evaluated<'b>(
-        &mut self,
-        x: &[f64],
-        binnings: impl Iterator<Item = &'b Binning> + Clone,
-    ) -> &Site {
-        let (search, site) = (self.search, self.site(x));
-        for ((aim, point), runs) in search.aims.iter().zip(&site.points).zip(&mut site.runs) {
-            let mut cells = aim.hypothesis.cells();
-            for run in binnings.clone().flat_map(|binning| Run::all(binning)) {
-                runs.entry(run)
-                    .or_insert_with(|| aim.hypothesis.quadratic(point, &mut cells, run));
-            }
-        }
-        site
-    }
-
-    fn offer(&mut self, binning: &Binning) {
-        if self.tried.contains(binning) {
-            return;
-        }
-        self.tried.push(binning.clone());
-        let room = if matches!(self.depth, Depth::Descend(_)) {
-            1
-        } else {
-            OPTIONS.starts
-        };
-        let hope = self.leaders.get(room - 1).map_or(-1.0, |last| last.value);
-        let starts = &self.sites[self.sites.len() - 1].points;
-        if let Some(standing) = self.search.stand(binning, starts, hope) {
-            let place = self
-                .leaders
-                .partition_point(|leader| leader.value >= standing.value);
-            self.leaders.insert(place, standing);
-            self.leaders.truncate(room);
-        }
-    }
-}
-
-impl Dual for SearchDual<'_> {
-    type Binning = Binning;
-
-    fn program(&mut self, x: &[f64]) -> Result<Option<Binning>> {
-        let search = self.search;
-        // How many programs are still to come is not known, so each takes a share of what is left.
-        search
-            .runtime
-            .report(0.02 + 0.98 * search.runtime.fraction());
-        let binning = search.knapsack(self.site(x))?.binning();
-        binning.iter().for_each(|binning| self.offer(binning));
-        Ok(binning)
-    }
-
-    fn attained(&self) -> f64 {
-        let value = self.leaders.first().map_or(0.0, |best| best.value);
-        let decisive = if value >= 1.0 {
-            f64::INFINITY
-        } else {
-            1.0 - 1e-4
-        };
-        (if self.depth == Depth::Decide {
-            decisive
-        } else {
-            value
-        }) / self.unit.unwrap_or(1.0)
-    }
-
-    fn tangents(&mut self, x: &[f64], binnings: &[Binning]) -> Vec<Tangent> {
-        let (aims, site) = (&self.search.aims, self.evaluated(x, binnings.iter()));
-        let penalties = Vec::from_iter(
-            aims.iter()
-                .zip(&site.points)
-                .map(|(aim, point)| aim.hypothesis.penalty(point)),
-        );
-        let tangent = |binning: &Binning| {
-            let (mut gradient, mut parts) = (vec![], vec![]);
-            for ((penalty, runs), share) in penalties.iter().zip(&site.runs).zip(&site.shares) {
-                let (mut worth, mut pull) = penalty.clone();
-                for run in Run::all(binning).map(|run| &runs[&run]) {
-                    worth += run.worth;
-                    run.add_pull(1.0, &mut pull);
-                }
-                gradient.extend(pull.iter().map(|pull| 2.0 * share * pull));
-                parts.push(share * worth);
-            }
-            let worth: f64 = parts.iter().sum();
-            let weights = site
-                .shares
-                .iter()
-                .zip(aims)
-                .map(|(share, aim)| share * aim.target);
-            gradient.extend(
-                parts
-                    .iter()
-                    .zip(weights)
-                    .map(|(part, weight)| part - weight * worth),
-            );
-            Tangent { worth, gradient }
-        };
-        let mut tangents: Vec<Tangent> = binnings.iter().map(tangent).collect();
-        let leader = self.leaders.first().map_or(0.0, |best| best.value);
-        let unit = *self
-            .unit
-            .get_or_insert(leader.max(1e-3 * tangents[0].worth).max(f64::MIN_POSITIVE));
-        for tangent in &mut tangents {
-            tangent.worth /= unit;
-            scale(&mut tangent.gradient, unit.recip());
-        }
-        tangents
-    }
-
-    fn steps(
-        &mut self,
-        x: &[f64],
-        mixture: &[(f64, &Binning)],
-        gradients: &[&[f64]],
-    ) -> Vec<Vec<f64>> {
-        let mixture = Vec::from_iter(mixture.iter().filter(|part| part.0 > OPTIONS.least_share));
-        let (total, mut runs) = (
-            mixture.iter().map(|part| part.0).sum::<f64>(),
-            BTreeMap::new(),
-        );
-        for (share, binning) in &mixture {
-            Run::all(binning).for_each(|run| *runs.entry(run).or_insert(0.0) += share / total);
-        }
-        let (search, unit) = (self.search, self.unit.unwrap_or(1.0));
-        let site = self.evaluated(x, mixture.iter().map(|part| part.1));
-        let metric = |((aim, point), known): ((&Aim, _), &HashMap<Run, Quadratic>)| {
-            let mixture = Vec::from_iter(runs.iter().map(|(run, &share)| (share, &known[run])));
-            aim.hypothesis.metric(point, &mixture).0
-        };
-        let metrics = Vec::from_iter(
-            search
-                .aims
-                .iter()
-                .zip(&site.points)
-                .zip(&site.runs)
-                .map(metric),
-        );
-        let step = |gradient: &&[f64]| {
-            let ((tilts, logs), mut step) = (search.split(gradient), vec![]);
-            for ((metric, tilt), share) in metrics.iter().zip(tilts).zip(&site.shares) {
-                step.extend(
-                    metric
-                        .solve(tilt)
-                        .iter()
-                        .map(|entry| entry * unit / (2.0 * share)),
-                );
-            }
-            for ((slope, share), aim) in logs.iter().zip(&site.shares).zip(&search.aims) {
-                step.push(slope / (share * aim.target * OPTIONS.weight_curvature));
-            }
-            step
-        };
-        gradients.iter().map(step).collect()
-    }
-
-    fn confine(&self, mut x: &mut [f64]) {
-        for aim in &self.search.aims {
-            let tilt = x
-                .split_off_mut(..aim.hypothesis.parameters())
-                .unwrap_or_default();
-            aim.hypothesis.confine(tilt, aim.stretch);
-        }
-        let highest = x.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        x.iter_mut()
-            .for_each(|log| *log = log.max(highest + OPTIONS.least_log_weight).min(500.0));
     }
 }
