@@ -151,3 +151,24 @@ def test_running_out_of_memory_raises_and_the_next_call_works():
     # One arena, since glibc otherwise holds address space in hand for each thread.
     found = run("ROOM = 60" + OUT_OF_MEMORY, OPENBLAS_NUM_THREADS="1", MALLOC_ARENA_MAX="1")
     assert found == ["short", "True"] * 4
+
+
+@linux_only
+def test_a_request_that_no_reserve_covers_is_a_memory_error_too():
+    code = """
+import resource, numpy as np, scorequant as sq
+values = np.random.default_rng(0).normal(size=12_000_000)
+labels = (values > 0).astype(np.int8)
+check, core = sq.certify_geometry, sq._core.certify_geometry
+def starved(*arguments):
+    used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + 2**23, resource.RLIM_INFINITY))
+    return core(*arguments)
+check(values[:99], sq.optimize_partition(values[:99], n_bins=2), n_threads=2)
+sq._core.certify_geometry = starved
+try:
+    check(values, labels, n_threads=2)
+except MemoryError:
+    print(sq.optimize_partition(values[:99], n_bins=9, n_threads=2).exchange_stable)
+"""
+    assert run(code, OPENBLAS_NUM_THREADS="1", MALLOC_ARENA_MAX="1") == ["True"]

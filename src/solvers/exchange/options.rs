@@ -37,6 +37,8 @@ pub struct MultistartOptions {
     /// do better below, and above the shallow optima differ too little to matter.
     pub fewest_annealed_entries: usize,
     pub most_annealed_rows: usize,
+    /// Shallow optima differ by a small share of what the cells lose, so past this they hardly do.
+    pub most_annealed_retention: f64,
 }
 
 pub const SEARCH: MultistartOptions = MultistartOptions {
@@ -58,6 +60,7 @@ pub const SEARCH: MultistartOptions = MultistartOptions {
     level_gain: 3e-5,
     fewest_annealed_entries: 4000,
     most_annealed_rows: 60_000,
+    most_annealed_retention: 0.75,
 };
 
 pub struct DescentOptions {

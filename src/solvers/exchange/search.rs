@@ -69,12 +69,6 @@ pub fn search(
     mut known: Option<Fit>,
     runtime: &Runtime,
 ) -> Result<Fit> {
-    let search = Multistart {
-        criterion,
-        bins,
-        effort,
-        runtime,
-    };
     let mut samples = coarser_tables(rows, bins, &mut effort.random(0), runtime)?;
     let summary = samples.pop();
     let tables: Vec<&Rows> = samples.iter().rev().chain([rows]).collect();
@@ -85,24 +79,35 @@ pub fn search(
     // Sweeps cannot follow a regression that swings with every move.
     let sweeps =
         !criterion.is_profiled() && rows.len() * rows.dimension() >= SEARCH.fewest_annealed_entries;
+    let search = Multistart {
+        criterion,
+        bins,
+        effort: Effort {
+            anneals: effort.anneals && sweeps,
+            ..effort
+        },
+        runtime,
+    };
     // In many dimensions exact moves are slow, and annealing does their work.
     let wide = sweeps && rows.dimension() > SEARCH.widest_exact;
-    let patience = if sweeps && effort.anneals {
-        SEARCH.patience_before_annealing
-    } else {
-        1.0
-    };
-
     let start = known.take_if(|_| summary.is_none());
-    let mut fits = search.explore(summary.as_ref().unwrap_or(rows), start, patience)?;
+    let mut fits = search.explore(summary.as_ref().unwrap_or(rows), start)?;
     for (level, &table) in tables
         .iter()
         .enumerate()
         .skip(if wide { annealed } else { 0 })
     {
         let last = level + 1 == tables.len();
-        let room = (SEARCH.room + if last { rows.len() } else { rows.len() / 2 }) / table.len();
-        let hot = level == annealed && sweeps && (effort.anneals || wide);
+        // Past the annealed level the fits are well ranked, and one is enough.
+        let share = if last {
+            1
+        } else if level > annealed && search.anneals(&fits[0]) {
+            SEARCH.thinning
+        } else {
+            2
+        };
+        let room = (SEARCH.room + rows.len() / share) / table.len();
+        let hot = level == annealed && (wide || search.anneals(&fits[0]));
         if summary.is_some() && !(wide && hot) {
             let schedule = (sweeps && level > annealed).then(|| Schedule::cold(table.dimension()));
             let jobs: Vec<_> = fits
@@ -147,7 +152,7 @@ impl Multistart<'_> {
     }
 
     /// Local optima from fresh starts, and from jumps out of the best of them.
-    fn explore(&self, rows: &Rows, known: Option<Fit>, patience: f64) -> Result<Vec<Fit>> {
+    fn explore(&self, rows: &Rows, known: Option<Fit>) -> Result<Vec<Fit>> {
         let arbitrary = match rows.len() {
             len @ ..=TINY_TABLE => (SEARCH.arbitrary_rows / len).min(1 << len.min(12)),
             _ => 0,
@@ -162,7 +167,7 @@ impl Multistart<'_> {
         let chains = fits.par_iter().take(SEARCH.chains).enumerate();
         for found in self
             .runtime
-            .map(chains, |(chain, fit)| self.jump(rows, fit, chain, patience))?
+            .map(chains, |(chain, fit)| self.jump(rows, fit, chain))?
         {
             fits.extend(found?);
         }
@@ -208,14 +213,22 @@ impl Multistart<'_> {
     }
 
     /// Jumps from the best fit so far, until that has long failed to pay.
-    fn jump(&self, rows: &Rows, start: &Fit, chain: usize, patience: f64) -> Result<Vec<Fit>> {
+    fn jump(&self, rows: &Rows, start: &Fit, chain: usize) -> Result<Vec<Fit>> {
         let (mut random, budget) = (
             self.effort.random(1 + chain),
             self.effort.until_gain_below(SEARCH.summary_gain),
         );
         // Each success shows a rugged landscape, and buys more patience.
         let trust = (SEARCH.faithful_dimensions / rows.dimension() as f64).min(1.0);
-        let (share, worth) = (trust * patience, SEARCH.worthwhile / trust.powi(2));
+        let (share, worth) = (
+            trust
+                * if self.anneals(start) {
+                    SEARCH.patience_before_annealing
+                } else {
+                    1.0
+                },
+            SEARCH.worthwhile / trust.powi(2),
+        );
         let patience = |successes: usize| {
             ((self.bins.min(32) * (3 + successes.min(9)) / 4) as f64 * share) as usize
                 + (512 / rows.len()).min(32)
@@ -236,6 +249,11 @@ impl Multistart<'_> {
             fits.truncate(4 * SEARCH.promoted);
         }
         Ok(fits)
+    }
+
+    fn anneals(&self, fit: &Fit) -> bool {
+        let retention = (fit.value() / self.criterion.interests() as f64).exp();
+        self.effort.anneals && retention < SEARCH.most_annealed_retention
     }
 
     /// Whether the two best of some fits that were found apart are different optima.

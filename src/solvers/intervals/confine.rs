@@ -18,11 +18,14 @@ struct NodeOptions {
     spread_ratio: f64,
     /// With fewer nodes for each bin, the bounds are too loose to drop anything.
     nodes_per_bin: usize,
+    /// A smaller program ends before a second thread has woken.
+    fewest_parallel_states: usize,
 }
 
 const NODES: NodeOptions = NodeOptions {
     spread_ratio: 27.0,
     nodes_per_bin: 3,
+    fewest_parallel_states: 4000,
 };
 /// Rounding moves a loss by less than this share.
 const ROUNDING: f64 = 1e-11;
@@ -85,6 +88,7 @@ impl Confinement {
         let NodeOptions {
             spread_ratio,
             nodes_per_bin,
+            ..
         } = NODES;
         let wanted = nodes_per_bin * (self.windows.len() + 1);
         // The first step can go straight to the wanted size.
@@ -215,7 +219,11 @@ impl Confinement {
                 runtime,
             )
         };
-        let (before, after) = rayon::join(forward, backward);
+        let states: usize = windows.iter().map(|(first, last)| last - first).sum();
+        let (before, after) = match states < NODES.fewest_parallel_states {
+            true => (forward(), backward()),
+            false => rayon::join(forward, backward),
+        };
         let ((before, known), after) = (before?, after?);
         let losses = before.iter().zip(after.iter().rev());
         for ((window, &(first, last)), (before, after)) in
