@@ -87,8 +87,9 @@ class Maxima:
         problem = self.problem
         depth = self.best.value - solution.value if self.found else -math.inf
         is_kept = len(self.found) < OPTIONS.max_kept or solution.value > self.found[-1].value
-        if problem.is_far(solution.x) and not solution.examined:  # unless the sweep has been there
-            matters = all(abs(one.value - solution.value) > OPTIONS.agreement for one in self.path)
+        if matters := problem.is_far(solution.x) and not solution.examined:
+            if any(abs(one.value - solution.value) < OPTIONS.agreement for one in self.path):
+                return  # the sweep has followed it from there
         elif solution.converged:
             matters = is_kept and (depth < OPTIONS.rival or is_peaked(problem, solution))
         else:  # to carry on a stalled ascent is costly, and in vain if it has been before

@@ -227,6 +227,9 @@ class Trace:
         before, impossible = likelihood.n_nonfinite, likelihood.n_impossible
         mild = problem.mild()
         entries = [mild.enter(start[problem.free], guide.curvature) for start in starts]
+        if problem.sweep and self.problem is self.maxima.problem:
+            far = problem.sweep.between(self.maxima.path, self.interest.of, value)
+            entries += [problem.enter(x[problem.free]) for x in far]
         z, height = max(entries, key=lambda entry: entry[1])
         if math.isinf(height):
             count = 4 if problem.constraints else 15  # to meet constraints is costly

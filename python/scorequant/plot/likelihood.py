@@ -57,8 +57,7 @@ def profile(result: ProfileResult, *, ax: Axes | None = None) -> Axes:
         ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(cut)), linscale=2)
         top *= 1.3
     (line,) = ax.plot(grid, deviance, ".-", markersize=4, label="profile")
-    if np.isfinite(result.slice).any():
-        sliced = 2 * (result.loglik - result.slice[order])
+    if ((sliced := 2 * (result.loglik - result.slice[order])) < top).any():
         ax.plot(grid, sliced, ":", color="0.4", label="slice (nuisances fixed)")
     ax.axhline(cut, color="black", linestyle="--", linewidth=0.8)
     flags = np.array([point.flag for point in result.points])[order]

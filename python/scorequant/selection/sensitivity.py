@@ -58,7 +58,9 @@ class Sensitivity(Result):
             tip = self.tipping_points[name]
             side = "inside" if any(p.low <= tip <= p.high for p in profile.pieces) else "outside"
             where = f"{profile.interest} = {show(tip)}, {side} that set"
-            facts.append((f"{name} tips at", "no effect" if math.isnan(tip) else where))
+            facts.append(
+                (f"{name} tips at", "no value: its verdict holds" if math.isnan(tip) else where)
+            )
         first = (f"{label} of {profile.interest}", interval)
         return Summary(f"Sensitivity to {profile.interest}", [first, *facts], own.problems)
 
@@ -79,8 +81,10 @@ def grid_with_zero(profiler: Profiler, count: int) -> Floats:
     if grid[0] <= 0 <= grid[-1] or count < 3:
         grid[np.abs(grid).argmin()] = 0.0
         return grid
-    grid = profiler.default_grid(count - count // 3)
-    return np.union1d(grid, np.linspace(0, min(grid, key=abs), count // 3, endpoint=False))
+    nearest = min(grid, key=abs)
+    n_between = min(math.ceil(count * abs(nearest) / np.abs(grid).max()), count // 3)
+    between = np.linspace(0, nearest, n_between, endpoint=False)
+    return np.union1d(profiler.default_grid(count - n_between), between)
 
 
 def tabulate(profiler: Profiler, grid: Floats, wanted: list[Interest], level: float) -> Sensitivity:

@@ -1,5 +1,6 @@
 """Holding the response effect at one step after another, out to its limits."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from ..likelihood.diagnose import runs_away
 from ..likelihood.local.ascent import ascend
 from ..likelihood.local.problem import Problem, Solution, Sweep
 from ..likelihood.options import OPTIONS
+from ..likelihood.types import UserFunction
 
 _Leg = tuple[list[Solution], Solution | None]  # the maxima at successive steps, and their limit
 
@@ -25,6 +27,14 @@ class EffectSweep(Sweep):
 
     def straighten(self, values: Floats) -> Any:
         return self.linear_in(values)
+
+    def between(self, path: list[Solution], of: UserFunction, value: float) -> list[Floats]:
+        stages = [(stage.x, of(stage.x) - value) for stage in path if self.is_far(stage.x)]
+        return [
+            a + (b - a) * before / (before - after)
+            for (a, before), (b, after) in itertools.pairwise(stages)
+            if before * after < 0 and b[self.index] / a[self.index] > 2
+        ]
 
     def across(
         self, problem: Problem, origin: Solution, floor: float, known: Sequence[Solution] = ()
@@ -45,10 +55,11 @@ class EffectSweep(Sweep):
             is_level = limit is not None and abs(limit.value - stage.value) < 10 * equal
             if stage is origin or is_level or not any(falls) or stage.value < floor - OPTIONS.rival:
                 continue
-            # If the way uphill leads to a lower neighbour, a peak lies between them.
-            uphill = int(problem.likelihood.gradient(stage.x)[index] > 0)
-            is_tail = k == uphill * (len(path) - 1) and self.is_far(stage.x)
-            if (falls[uphill] or all(falls)) and not is_tail:
+            if self.is_far(stage.x):  # where it is stiff, the slope misleads
+                is_peak = all(falls) and 0 < k < len(path) - 1
+            else:  # if the way uphill leads to a lower neighbour, a peak lies between them
+                is_peak = all(falls) or falls[int(problem.likelihood.gradient(stage.x)[index] > 0)]
+            if is_peak:
                 peaks.append(self._release(problem, stage, [one.x for one in path]))
         peaks += [limit for stages, limit in legs if limit and _rises_to(problem, stages, limit)]
         return [*down, *up], [limit for limit in (low, high) if limit], peaks

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..options import OPTIONS
 from ..space import Constraint, Space
-from ..types import Floats, Indices
+from ..types import Floats, Indices, UserFunction
 from .likelihood import Likelihood
 from .steps import Limits, solve_step
 
@@ -53,6 +53,10 @@ class Sweep(ABC):
         self, problem: Problem, origin: Solution, floor: float, known: Sequence[Solution] = ()
     ) -> tuple[list[Solution], list[Solution], list[Solution]]:
         """The path and limits both ways, as far as ``known`` passes ``floor``, and their peaks."""
+
+    @abstractmethod
+    def between(self, path: list[Solution], of: UserFunction, value: float) -> list[Floats]:
+        """Far points of a path at which a quantity that grows along it has this value."""
 
     @abstractmethod
     def tail(self, problem: Problem, solution: Solution, floor: float) -> Solution:
