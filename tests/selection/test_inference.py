@@ -17,7 +17,7 @@ AT_RANDOM = {kind: {"rho" if kind in ("heckman", "probit") else "psi": 0} for ki
 
 @pytest.mark.parametrize(
     ("kind", "seed"),
-    [("heckman", 24), ("heckman", 32), ("gaussian", 13), ("poisson", 18), ("bernoulli", 43)],
+    [("heckman", 24), ("heckman", 32), ("poisson", 18), ("poisson", 93), ("probit", 188)],
 )
 def test_a_second_branch_is_not_left_out(kind, seed):
     model, name = small_model(kind, seed)
@@ -37,6 +37,15 @@ def test_all_calls_agree_on_the_maximum(kind, seed):
     assert fit.loglik == pytest.approx(profile.loglik, abs=1e-6)
     assert model.loglik(fit.parameters) == pytest.approx(fit.loglik, abs=1e-6)
     assert model.loglik(fit) == model.loglik(fit.estimates) == model.loglik(fit.parameters)
+
+
+def test_a_coefficient_that_diverges_with_the_effect():
+    model = small_model("gaussian", 39)[0]
+    result = model.profile("mis:z0", grid=0)
+    assert (result.estimate, result.interval_kinds) == (-np.inf, ("open", "crossing"))
+    held = model.fit(fixed={"mis:z0": result.interval[1]})
+    assert held.loglik == pytest.approx(result.threshold, abs=1e-6)
+    assert len(result.fit.maxima) == 2
 
 
 def test_missing_at_random_is_seldom_rejected_when_visit_and_arm_drive_dropout():

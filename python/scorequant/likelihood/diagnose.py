@@ -26,12 +26,12 @@ def diagnose(
     """Carry on an ascent that stalled, and examine one that was not plain sailing."""
     if solution.examined:
         return solution
-    if not solution.converged and solution.blocked is not None:
-        solution = along_walls(problem, solution)
     if (sweep := problem.surface.sweep) and sweep.is_far(solution.x):
         solution = sweep.tail(problem, solution, floor) if problem.sweep else solution
         if sweep.is_far(solution.x):
             return solution
+    if not solution.converged and solution.blocked is not None:
+        solution = along_walls(problem, solution)
     needs_look = thorough or not solution.converged or solution.n_steps > OPTIONS.plain_steps
     needs_look = needs_look or (problem.has_limits and bool(_on_bounds(problem, solution)[1].any()))
     if needs_look and solution.smooth and problem.free.size and solution.value < OPTIONS.unbounded:
@@ -265,8 +265,8 @@ def identified_root(problem: Problem, solution: Solution) -> tuple[Floats, Mask]
         shape = _measure(problem, solution, problem.has_cheap_hessian)[1]
         solution = replace(solution, information=shape.information, weak=shape.weak)
     root = covariance_root(problem, replace(solution, curvature=solution.information))
-    shares = np.array([direction / problem.unit for direction in solution.weak])
-    is_weak = np.linalg.norm(shares.reshape(-1, problem.free.size), axis=0) > OPTIONS.loading
+    shares = np.reshape(solution.weak, (-1, problem.free.size)) / problem.unit
+    is_weak = np.linalg.norm(shares, axis=0) > OPTIONS.loading
     whole, is_identified = np.zeros((size, root.shape[1])), np.zeros(size, dtype=bool)
     whole[problem.free], is_identified[problem.free] = root, ~is_weak & (solution.push == 0)
     is_identified[[*solution.diverging, *solution.flat]] = False

@@ -32,8 +32,8 @@ class Peak:
     error: float  # a move that the profile is expected to notice
 
     @classmethod
-    def under(cls, trace: Trace, joint: Solution) -> Peak:
-        problem, point = trace.problem, trace.seed(joint)
+    def under(cls, trace: Trace, joint: Solution, floor: float) -> Peak:
+        problem, point = trace.problem, trace.seed(joint, floor)
         gradient = trace.interest.gradient(problem, joint.interior)
         unit = float(np.linalg.norm(gradient * problem.unit)) or 1e-2 * max(abs(point.value), 1.0)
         error = float(np.linalg.norm(gradient @ covariance_root(problem, joint)))

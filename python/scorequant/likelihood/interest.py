@@ -110,8 +110,7 @@ class Derived:
         return self if self.scale.name else replace(self, scale=Scale(label))
 
     def _target(self, value: float) -> Constraint:
-        label = self.scale.name
-        return Constraint(lambda x: np.array([self.of(x) - value]), np.array([True]), (label,))
+        return Constraint(lambda x: np.array([self.of(x) - value]), np.array([True]), ("interest",))
 
 
 Interest = Coordinate | Derived

@@ -106,8 +106,7 @@ class Maxima:
             self.runaway = solution
 
     def _equal(self, known: Solution, other: Solution) -> float:
-        margins = map(self.problem.margin, (known, other))
-        return max(*margins, OPTIONS.flat * bool(known.flat))
+        return max(*map(self.problem.margin, (known, other)), OPTIONS.flat * bool(known.flat))
 
     def _is_known(self, solution: Solution) -> bool:
         for known in self.found:

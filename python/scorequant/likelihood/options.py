@@ -18,6 +18,7 @@ class ProfilerOptions:
     agreement: float = 1e-4  # starts that end this close have found the same height
     distinct: float = 1e-2  # a difference that could change a printed result
     rival: float = 10.0  # a maximum further below shapes no confidence set up to four sigma
+    hopeless: float = 1e4  # a neighbour's solution that starts this far below is on no branch here
     unbounded: float = 1e30  # no data have such a height
     leap: float = 1.0  # a rise above all earlier heights that is checked for being a spike
     nudge: float = 1e-6  # the share of the way to the last record at which that check looks

@@ -16,6 +16,7 @@ from .describe import describe_fit, describe_profile, height_of
 from .interest import Interest
 from .local.ascent import ascend
 from .maximise import Maxima
+from .options import OPTIONS
 from .profiler import Profiler
 from .results import ContourResult, LikelihoodFit, ProfileIntervals, ProfileResult
 from .trace import Trace, TracePoint
@@ -293,13 +294,13 @@ def find_ends(
     shares = len(interests) + 1
     maxima = Maxima(model.problem, model.search, lambda done: update(done / shares))
     profilers = [Profiler(model, maxima, interest, drop) for interest in interests]
-    best = None
-    while best is not maxima.best:
+    for _ in range(OPTIONS.max_passes):
         best = maxima.best
         for done, profiler in enumerate(profilers):
             profiler.find_ends()
             update((done + 2) / shares)
-        best = best if len(profilers) > 1 else maxima.best
+        if maxima.best is best:
+            break
     return profilers
 
 

@@ -27,14 +27,14 @@ class Profiler:
         self.trace = Trace(model.problem, self.interest, maxima)
         self._peaks: list[tuple[Solution, Peak]] = []
         self._slices: dict[bytes, float] = {}
-        self._state: tuple[int, int] | None = None  # that for which `pieces` was found
+        self._state = (-1, 0)  # that for which `pieces` was found
         self.pieces: list[tuple[End, End]] = []
         self.drop = drop
 
     def peak(self, joint: Solution | None = None) -> Peak:
         joint = joint or self.maxima.best
         if not any(known is joint for known, _ in self._peaks):
-            self._peaks.append((joint, Peak.under(self.trace, joint)))
+            self._peaks.append((joint, Peak.under(self.trace, joint, self.threshold)))
         return next(peak for known, peak in self._peaks if known is joint)
 
     def find_ends(self) -> None:
@@ -72,12 +72,10 @@ class Profiler:
 
     def _is_consistent(self) -> bool:
         """Whether the pieces hold every solved point that is above the threshold, and no other."""
-        inside = [p for p in self.trace.points if p.height > self.threshold]
-        below = self.threshold - OPTIONS.distinct
-        outside = [p for p in self.trace.points if p.is_ok and p.height < below]
-        return all(self._covers(p.value) for p in inside) and not any(
-            self._covers(p.value, -1) for p in outside
-        )
+        points, below = self.trace.points, self.threshold - OPTIONS.distinct
+        if any(p.is_ok and p.height < below and self._covers(p.value, -1) for p in points):
+            return False
+        return all(self._covers(p.value) for p in points if p.height > self.threshold)
 
     def _check_ends(self) -> None:
         """Any allowed point above the threshold belongs to the set: look for one past its ends."""
@@ -86,9 +84,9 @@ class Profiler:
             self.trace.confirm(end.point)
             if end.beyond is not None:
                 self.trace.search(end.beyond, OPTIONS.n_end if maxima.is_multimodal else 1)
-        met = [one for one in (*maxima.ends, *maxima.path) if one.value > self.threshold]
-        for one in (one for one in met if one.converged):
-            value = self.interest.of(one.x)
+        for one in (*maxima.ends, *maxima.path):
+            is_inside = one.converged and one.value > self.threshold
+            value = self.interest.of(one.x) if is_inside else math.nan
             if math.isfinite(value) and not self._covers(value) and not self.trace.find(value):
                 self.trace.include(one.x)
 

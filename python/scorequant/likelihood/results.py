@@ -100,8 +100,7 @@ class LikelihoodFit(Result):
         return Summary(self.title, facts, self.problems)
 
     def table(self) -> Mapping[str, Any]:
-        with np.errstate(all="ignore"):
-            z = self.parameters / self.standard_errors
+        z = self.parameters / np.where(self.standard_errors > 0, self.standard_errors, np.nan)
         return {
             "parameter": list(self.names),
             "estimate": self.parameters,

@@ -114,7 +114,7 @@ def climb_from(
     def climb(start: Floats) -> Solution | None:
         with np.errstate(all="ignore"):
             for share in (1.0, 0.5, 0.2, 0.05):
-                z, value = problem.mild().enter(home + share * (start[problem.free] - home))
+                z, value = problem.confined().enter(home + share * (start[problem.free] - home))
                 if math.isfinite(value):
                     return ascend(problem, z, value, guide, OPTIONS.rough, effort=1, known=known)
         return None

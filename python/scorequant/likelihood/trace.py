@@ -73,18 +73,23 @@ class Trace:
         """The points on one side of ``value``, nearest first."""
         return [point for point in self.points[::side] if side * (point.value - value) > 0]
 
-    def seed(self, joint: Solution) -> TracePoint:
-        """Add the point under a joint maximum, or on the way there if it lies at infinity."""
+    def seed(self, joint: Solution, floor: float = -math.inf) -> TracePoint:
+        """Add the point under a joint maximum, or on the way to an infinite one, up to ``floor``."""
         is_finite = math.isfinite(self.interest.limit(self.problem, joint))
-        value = self.interest.of(joint.x if is_finite else joint.interior)
-        problem = self.interest.held(self.problem, value)
+        for x in [joint.x] if is_finite else joint.approach:
+            if (point := self._seed(joint, x)).height > floor:
+                break
+        return point
+
+    def _seed(self, joint: Solution, x: Floats) -> TracePoint:
+        problem = self.interest.held(self.problem, value := self.interest.of(x))
         kept = np.isin(self.problem.free, problem.free)
         multipliers = np.zeros(problem.is_equality.size)
         multipliers[: joint.multipliers.size] = joint.multipliers
         guide = replace(joint, multipliers=multipliers, push=joint.push[kept], information=None)
         guide.curvature = None if joint.curvature is None else joint.curvature[kept][:, kept]
         point = self._solve(problem, value, [joint.interior], guide)
-        if is_finite and joint.converged and point.height < joint.value - OPTIONS.agreement:
+        if x is joint.x and joint.converged and point.height < joint.value - OPTIONS.agreement:
             # At the tip of a constraint the held problem has one point, which rounding can lose.
             point = TracePoint(value, problem, replace(guide, examined=True), "ok", [joint.value])
         point = self._keep(point)
@@ -225,7 +230,7 @@ class Trace:
     ) -> TracePoint:
         likelihood = problem.likelihood
         before, impossible = likelihood.n_nonfinite, likelihood.n_impossible
-        mild = problem.mild()
+        mild = problem.confined()
         entries = [mild.enter(start[problem.free], guide.curvature) for start in starts]
         if problem.sweep and self.problem is self.maxima.problem:
             far = problem.sweep.between(self.maxima.path, self.interest.of, value)
@@ -285,7 +290,7 @@ class Trace:
             for point in self.beyond(source.value, side):
                 problem = point.problem
                 z, height = problem.enter(last.interior[problem.free], last.curvature)
-                if math.isinf(height):
+                if math.isinf(height) or height < point.height - OPTIONS.hopeless:
                     break
                 last = _carry(problem, z, height, last, point.height + problem.margin(last))
                 if not self._offer(point, last):

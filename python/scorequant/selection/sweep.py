@@ -33,7 +33,7 @@ class EffectSweep(Sweep):
         return [
             a + (b - a) * before / (before - after)
             for (a, before), (b, after) in itertools.pairwise(stages)
-            if before * after < 0 and b[self.index] / a[self.index] > 2
+            if before * after <= 0 and before != after and b[self.index] / a[self.index] > 2
         ]
 
     def across(
@@ -112,7 +112,7 @@ class EffectSweep(Sweep):
 
     def _limit(self, problem: Problem, places: list[Floats], last: Solution, side: int) -> Solution:
         spans, (near, nearer, _) = OPTIONS.reach * problem.surface.unit, places[-3:]
-        free = problem.free.tolist()
+        free, mild = problem.free.tolist(), self._mildest(places, last.x)
         signs = {i: runs_away(near[i], nearer[i], last.x[i], spans[i]) for i in free}
         return replace(
             last,
@@ -121,14 +121,18 @@ class EffectSweep(Sweep):
             push=np.zeros(len(free)),
             examined=True,
             diverging={i: s * math.inf for i, s in (signs | {self.index: side}).items() if s},
-            approach=(self._mildest(places, last.x), near, nearer),
+            approach=(
+                mild,
+                *(x for x in places[:-3] if abs(x[self.index]) > self.far),
+                near,
+                nearer,
+            ),
         )
 
     def _release(self, problem: Problem, stage: Solution, places: list[Floats]) -> Solution:
         """Climb with the effect free as far as its next step."""
         size = next((s for s in self.steps if s > abs(stage.x[self.index])), self.steps[-1])
-        confined = problem.confined(max(size, self.far))
-        peak = ascend(confined, stage.x[problem.free], stage.value, effort=2)
+        peak = ascend(problem.confined(size), stage.x[problem.free], stage.value, effort=2)
         if self.is_far(peak.x):  # merely stiff, which the probes would take for irregular
             peak.converged = peak.examined = True
             peak.approach = (self._mildest(places, peak.x),)

@@ -40,7 +40,7 @@ def ascend(
         multipliers = np.zeros(problem.is_equality.size)
         return Solution(problem.full(z), value, True, np.empty((0, 0)), multipliers, score=0.0)
     if sweep := problem.sweep:  # `diagnose` follows it from there
-        problem = problem.confined(max(sweep.far, abs(problem.full(z)[sweep.index])))
+        problem = problem.confined(abs(problem.full(z)[sweep.index]))
     ascent = _Ascent(problem, z, value, guide, tolerance, recalibrate)
     fresh = fresh or guide is None or guide.curvature is None
     n_steps = effort * (OPTIONS.base_steps + OPTIONS.steps_per_parameter * z.size)

@@ -21,8 +21,7 @@ def along_walls(problem: Problem, stuck: Solution) -> Solution:
         if solution.converged or solution.blocked is None:
             break
         z = solution.x[problem.free]
-        wall = _survey(fenced, z, solution.blocked)
-        if wall is not None:
+        if (wall := _survey(fenced, z, solution.blocked)) is not None:
             fenced = fenced.requiring(wall)
         start, value = fenced.enter(z)
         if math.isinf(value):
@@ -110,11 +109,8 @@ def direct_search(problem: Problem, stuck: Solution) -> Solution:
     basis = np.diag(problem.unit)
 
     def loss(offset: Floats) -> float:
-        wanted = z + basis @ offset
-        allowed = problem.restore(wanted)
-        if allowed is None:
-            return math.inf
-        return float(np.linalg.norm((wanted - allowed) / problem.unit)) - problem.value(allowed)
+        allowed, height = problem.enter(wanted := z + basis @ offset)
+        return float(np.linalg.norm((wanted - allowed) / problem.unit)) - height
 
     settings: Any = {"xatol": 1e-6, "fatol": tolerance / 10, "maxfev": 400 * n, "adaptive": n > 2}
     n_idle = n_calls = 0
@@ -123,8 +119,8 @@ def direct_search(problem: Problem, stuck: Solution) -> Solution:
         settings["initial_simplex"] = np.vstack([np.zeros(n), edges])
         found = minimize(loss, np.zeros(n), method="Nelder-Mead", options=settings)
         n_idle = 0 if -found.fun > value + tolerance else n_idle + 1
-        if -found.fun > value and (allowed := problem.restore(z + basis @ found.x)) is not None:
-            z, value = allowed, problem.value(allowed)
+        if -found.fun > value:
+            z, value = problem.enter(z + basis @ found.x)
         n_calls += found.nfev
         if n_idle == 3 or n_calls > 1000 * n * (n + 1) // 2 or value > stuck.value + 1e6:
             break

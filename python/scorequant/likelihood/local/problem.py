@@ -207,10 +207,11 @@ class Problem:
         template[index] = value
         return Problem(self.surface, template, self.free[self.free != index], self.targets)
 
-    def confined(self, size: float) -> Problem:
-        """The same with the swept parameter kept within ``size`` of zero."""
+    def confined(self, size: float = 0.0) -> Problem:
+        """The same with the swept parameter short of far, or within ``size`` if that is more."""
         if self.sweep is None:
             return self
+        size = max(size, self.sweep.far)
         problem, is_swept = copy.copy(self), self.free == self.sweep.index
         problem.low = np.where(is_swept, -size, self.low)
         problem.high = np.where(is_swept, size, self.high)
@@ -220,9 +221,6 @@ class Problem:
     def is_far(self, x: Floats) -> bool:
         """Whether the swept parameter is free, and too far out for an ascent to follow."""
         return self.sweep is not None and self.sweep.is_far(x)
-
-    def mild(self) -> Problem:
-        return self.confined(self.sweep.far) if self.sweep else self
 
     def requiring(self, target: Constraint) -> Problem:
         return Problem(self.surface, self.template, self.free, (*self.targets, target), self.pull)
