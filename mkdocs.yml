@@ -68,6 +68,7 @@ nav:
       - benchmarks/partition.md
       - benchmarks/sweep.md
       - benchmarks/fit.md
+      - benchmarks/features.md
       - benchmarks/dask.md
       - benchmarks/certify.md
       - benchmarks/likelihood.md

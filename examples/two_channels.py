@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.neural_network import MLPClassifier
 
 import scorequant as sq
 
@@ -34,12 +35,10 @@ def generate(channel, counts, rng):
 
 def train(events):
     """A classifier for each fold, which has seen only the other folds."""
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
+    options = {"batch_size": 1000, "learning_rate_init": 0.02, "n_iter_no_change": 2}
     others = (events[events["number"] % N_FOLDS != fold] for fold in range(N_FOLDS))
-    options = {"max_iter": 40, "max_depth": 4, "learning_rate": 0.2, "random_state": 0}
     return [
-        HistGradientBoostingClassifier(**options).fit(rows[OBSERVABLES], rows["process"])
+        MLPClassifier([16], random_state=0, **options).fit(rows[OBSERVABLES], rows["process"])
         for rows in others
     ]
 
