@@ -165,16 +165,19 @@ pub(super) fn fill_rows<F: FnMut(&mut [Column], &mut [Column])>(
     Ok(())
 }
 
-/// `Bᵀ values`, where `B` holds every row's weight at every node. `values` lies row by row.
+/// `Bᵀ values` over a batch of rows, where `B` holds each one's weight at every node. `values`
+/// lies row by row.
 pub fn moments(
     terms: &[Term],
     places: &Array,
     values: &[f64],
     width: usize,
+    batch: Range<usize>,
     runtime: &Runtime,
 ) -> Result<Matrix> {
     let zeros = || Matrix::zeros(n_nodes(terms), width);
-    let of_chunk = |rows| {
+    let of_chunk = |rows: Range<usize>| {
+        let rows = batch.start + rows.start..batch.start + rows.end;
         let mut sums = zeros();
         vectorized(
             #[inline(always)]
@@ -197,7 +200,7 @@ pub fn moments(
         );
         sums
     };
-    runtime.fold_chunks(places.shape().0, zeros(), of_chunk, |mut total, part| {
+    runtime.fold_chunks(batch.len(), zeros(), of_chunk, |mut total, part| {
         let pairs = total.entries_mut().iter_mut().zip(part.entries());
         pairs.for_each(|(total, part)| *total += part);
         total

@@ -1,8 +1,6 @@
 //! The map from features to scores, and the sums that fit it.
 
-use numpy::{
-    PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods,
-};
+use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use super::convert::{ArrayArgument, with_labels};
@@ -115,16 +113,32 @@ fn spline_values<'py>(
     )
 }
 
+/// The moments of each batch of rows between two `bounds`, one batch below another.
 #[pyfunction]
+#[pyo3(signature = (terms, places, values, call, bounds = None))]
 fn spline_moments<'py>(
     terms: Vec<Term>,
     places: ArrayArgument<'py>,
     values: PyReadonlyArray2<'py, f64>,
     call: &Bound<'py, PyAny>,
+    bounds: Option<Vec<usize>>,
 ) -> PyResult<Table<'py>> {
-    let (places, width, values) = (places.view(), values.shape()[1], values.as_slice()?);
-    let job = |runtime: &_| splines::moments(&terms, &places, values, width, runtime);
-    (&run(call.py(), call, job)?).into_pyobject(call.py())
+    let (places, values) = (places.view(), values.as_array());
+    let bounds = bounds.unwrap_or(vec![0, values.nrows()]);
+    let stacked = run(call.py(), call, |runtime| {
+        let (width, values) = (values.ncols(), values.as_standard_layout());
+        let values = values.as_slice().expect("the layout is standard");
+        let batches = runtime.map(1..bounds.len(), |end| {
+            let batch = bounds[end - 1]..bounds[end];
+            splines::moments(&terms, &places, values, width, batch, runtime)
+        })?;
+        let batches: Vec<Matrix> = batches.into_iter().collect::<Result<_>>()?;
+        Ok(Matrix::from_rows(
+            width,
+            batches.iter().flat_map(Matrix::rows),
+        ))
+    })?;
+    (&stacked).into_pyobject(call.py())
 }
 
 #[pyfunction]

@@ -38,8 +38,7 @@ class Regression:
         order = np.argsort(batches, kind="stable")
         self._grids, self._call = grids, call
         self._places, self._weights, values = places[order], weights[order], values[order]
-        ends = np.searchsorted(batches[order], np.arange(N_BATCHES + 1))
-        self._batches = list(map(slice, ends[:-1], ends[1:]))
+        self._bounds = np.searchsorted(batches[order], np.arange(N_BATCHES + 1)).tolist()
         self._weighted = np.flatnonzero(self._weights)
         self._units = np.abs(values).sum(axis=0)
         self._values = values / np.where(self._units > 0, self._units, 1)
@@ -60,12 +59,8 @@ class Regression:
     def _smoother(self, terms: Sequence[Term], repeats: int = 1) -> tuple[Smoother, Floats]:
         """Return a smoother of some copies of the functions, and each batch's residual moments."""
         places, call = self._places, self._call
-        moments = np.stack(
-            [
-                _core.spline_moments(terms, places[b], self._residuals[b], call)
-                for b in self._batches
-            ]
-        )
+        moments = _core.spline_moments(terms, places, self._residuals, call, self._bounds)
+        moments = moments.reshape(N_BATCHES, -1, moments.shape[1])
         rows = self._weighted
         gram = _core.spline_gram(terms, places[rows], self._weights[rows], call)
         centred = moments - (gram[0] / gram[0, 0])[:, None] * moments[:, :1]
