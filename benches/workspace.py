@@ -1,6 +1,6 @@
 """Loading, fitting and setting a limit, beside NextStat and pyhf. Both are run as black boxes.
 
-Name engines to run only those: ``python benches/workspace.py nextstat``.
+Name engines or models to run only those: ``python benches/workspace.py nextstat cms_htt_7TeV``.
 """
 
 import gzip
@@ -38,7 +38,7 @@ def nextstat(text, highest):
     )
 
 
-def pyhf(text, highest):
+def pyhf(text, _):
     import pyhf
 
     workspace = pyhf.Workspace(json.loads(text))
@@ -47,14 +47,13 @@ def pyhf(text, highest):
     return (
         lambda: pyhf.Workspace(json.loads(text)).model(),
         lambda: float(pyhf.infer.mle.fit(data, model, return_fitted_val=True)[1]),
-        # One of the dozens of tests that its limit takes.
-        lambda: float(pyhf.infer.hypotest(highest / 4, data, model)) * np.nan,
+        None,  # a limit takes it some fifty fits
     )
 
 
 def measure(call):
     try:
-        return timed(call)
+        return timed(call) if call else (np.nan, np.nan)
     except Exception as error:  # a peer's failure is a result
         print(f"{type(error).__name__}: {error}", file=sys.stderr)
         return np.nan, np.nan
@@ -75,6 +74,8 @@ def main(peers, only):
         highest = 1.5 * max((limit := sq.Workspace(json.loads(text)).upper_limit()).expected)
         own = None
         for engine in (ours, *peers):
+            if name == "generated" and engine is not ours and not only:
+                continue  # a peer's fit of it runs for long, so it must be asked for by name
             calls = engine(text, max(highest, 1.5 * limit.observed))
             (load, _), (fit, twice), (search, found) = map(measure, calls)
             own = own or (fit, search)
@@ -85,7 +86,7 @@ def main(peers, only):
                 ratios[engine].append(times)
     for peer, times in ratios.items():
         if times:
-            means = np.exp(np.nanmean(np.log(times), axis=0))
+            means = np.exp(np.ma.masked_invalid(np.log(times)).mean(axis=0))
             print(f"\n{peer.__name__}, geometric mean for a fit and a limit: {means.round()}")
 
 
