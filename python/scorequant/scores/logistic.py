@@ -77,7 +77,8 @@ class Logistic:
 
     def doubt(self) -> Floats:
         """The probability that each row is given to a wrong process."""
-        return 1 - np.take_along_axis(self._probabilities, self._rows.processes[None], 0)[0]
+        right: Floats = np.take_along_axis(self._probabilities, self._rows.processes[None], 0)[0]
+        return 1 - right
 
     def _residuals(self, process: int) -> Floats:
         found = self._rows.processes == process

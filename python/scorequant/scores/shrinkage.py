@@ -73,7 +73,8 @@ class Smoother:
                 self._modes.append(_at_scales(nodes, shapes, sizes, noise(shapes, nodes, sizes)))
 
     def _centred(self, residuals: Floats) -> Floats:
-        return residuals - self._means[:, None] * residuals[:1]
+        centred: Floats = residuals - np.outer(self._means, residuals[0])
+        return centred
 
     def evidence(self, residuals: Floats) -> float:
         """The most that any one term explains of the residuals' moments, in nats."""
