@@ -72,6 +72,7 @@ def show(table, container, name):
 
 
 def main():
+    sq.optimize_partition([0, 1], n_bins=2)  # So that no import counts as memory.
     header("table", "K", "call", "time", "speed-up", "passes", "MB", "retention")
     for *shape, container in SHAPES:
         for name in ("D", "D_s"):
