@@ -123,6 +123,7 @@ FREE = counting([1, 2, 3], [30, 20, 10], [31, 22, 13], modifier("k", "normfactor
         ({"model": [FREE, counting([1], [1], [1])]}, r"other bins in model\[1\]"),
         ({"model": FREE, "n_bins": 1}, "raise n_bins"),
         ({"model": FREE, "n_bins": 1, "goal": "significance"}, "raise n_bins"),
+        ({"model": counting([1, 1], [0, 0], [1, 1]), "goal": "significance"}, "no background"),
         ({"model": counting([0, 0], [5, 5], [5, 5])}, "say nothing"),
         ({"model": counting(*np.ones((3, 10_001)))}, "past the limit"),
     ],
@@ -158,3 +159,12 @@ def test_the_usual_binnings_are_what_their_names_say():
     spec = counting([1, 1, 1, 1, 1, 1, 3, 3], [9, 9, 9, 9, 9, 9, 9, 9], [9] * 8)
     cuts = sq.compare_binnings(spec, n_bins=2).cuts
     assert [list(ends["region"]) for ends in cuts.values()][1:] == [[0, 4, 8], [0, 6, 8], [0, 4, 8]]
+
+
+def test_floors_that_cost_very_much_are_not_taken_for_blindness():
+    spec = counting(
+        [1e6, 1e6], [1e8, 0], [1e8, 0], modifier("r", "normsys", {"hi": 1.1, "lo": 0.9})
+    )
+    found = sq.rebin(spec, n_bins=2, goal="limit")
+    assert found.n_bins == 1 and found.value > 1e5 * found.original_value
+    assert found.value == pytest.approx(found.workspace.sensitivity().limit, rel=1e-5)

@@ -155,12 +155,23 @@ class RebinResult(Result):
         }
 
 
+def _require_background(request: Request) -> None:
+    """Refuse signal on no background that no cuts can merge away: its significance is infinite."""
+    for model in request.models:
+        parts = signal_and_background(model)
+        for name, kept in zip(request.models[0].channels, request.keep, strict=True):
+            signal, background = (part if kept else part.sum() for part in parts[name])
+            if np.any((background <= 0) & (signal + background > 0)):
+                raise ScoreQuantError(
+                    f"{'a bin of kept ' * kept}channel {name!r} expects signal but no background, "
+                    "so the significance is infinite; give it some, or choose another goal"
+                )
+
+
 def solve(request: Request, is_list: bool, call: Call) -> RebinResult:
     """Find the cuts, and take their figures from the merged models themselves."""
-    found, names = (
-        _core.rebin(hypotheses(request.models), request, call),
-        request.models[0].channels,
-    )
+    found = _core.rebin(hypotheses(request.models), request, call)
+    names = request.models[0].channels
     cuts = {name: np.array(ends) for name, ends in zip(names, found["cuts"], strict=True)}
     merged = [model.merged(cuts) for model in request.models]
     values = np.array(request.figures(merged, call))
@@ -237,4 +248,6 @@ def rebin(
     """
     with Call("rebin", n_threads, progress) as call:
         request = read_request(model, n_bins, goal, floors, tolerance, denoise, keep)
+        if goal == "significance":
+            _require_background(request)
         return solve(request, isinstance(model, list | tuple), call)

@@ -73,7 +73,10 @@ impl<'a> SearchDual<'a> {
         } else {
             OPTIONS.starts
         };
-        let hope = self.leaders.get(room - 1).map_or(-1.0, |last| last.value);
+        let hope = self
+            .leaders
+            .get(room - 1)
+            .map_or(f64::NEG_INFINITY, |last| last.value);
         let starts = &self.sites[self.sites.len() - 1].points;
         if let Some(standing) = self.search.stand(binning, starts, hope) {
             let place = self

@@ -429,6 +429,9 @@ impl<'a> Hypothesis<'a> {
             (worth, reached) = lower;
         }
         let point = reached.unwrap_or_else(|| self.at(&start.tilt, start.stretch));
-        (worth > hope).then_some(Fitted { point, worth })
+        (worth > hope).then_some(Fitted {
+            point,
+            worth: worth.max(0.0),
+        })
     }
 }

@@ -26,9 +26,6 @@ use crate::require;
 use crate::runtime::Runtime;
 use crate::solvers::smoother::{Denoised, Lines};
 
-/// Bins whose figure is this many times worse than that of the fine ones measure only rounding.
-const BLIND: f64 = 1e4;
-
 /// What the bins are for. All are expected figures, from Asimov data at the starting values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Figure {
@@ -188,7 +185,7 @@ pub fn rebin(
         let mut own = optimiser(vec![(smooth.unwrap_or(raw), unit)]);
         let best = own.best(budget, &[])?;
         require!(
-            best.ratio < BLIND,
+            !own.is_blind(&best),
             "no such bins can tell the parameter of interest from the nuisances; raise n_bins, \
              lower the floors, or constrain the free parameters"
         );

@@ -7,7 +7,7 @@
 use super::Figure;
 use super::hypothesis::Hypothesis;
 use super::search::{Aim, Depth, Search, Searched};
-use super::strip::Strip;
+use super::strip::{Run, Strip};
 use crate::error::{Error, Result};
 use crate::runtime::Runtime;
 use crate::solvers::cuts::Binning;
@@ -28,6 +28,8 @@ struct OptimumOptions {
     /// A limit's value grows as a power of the aim: two, or less under a signal's own uncertainty.
     least_power: f64,
     most_secants: usize,
+    /// Bins whose nuisances leave less than this share of their worth measure only rounding.
+    blind: f64,
 }
 
 const OPTIONS: OptimumOptions = OptimumOptions {
@@ -39,6 +41,7 @@ const OPTIONS: OptimumOptions = OptimumOptions {
     near: 3e-5,
     least_power: 0.1,
     most_secants: 40,
+    blind: 1e-13,
 };
 
 #[derive(Clone)]
@@ -162,6 +165,18 @@ impl<'a> Optimiser<'a> {
         self.met_at(guess, value_at(guess)?, value_at)
     }
 
+    pub fn is_blind(&self, found: &Optimum) -> bool {
+        let runs = Vec::from_iter(Run::all(&found.binning));
+        let keeps_some = |aim: &Aim| {
+            let point = aim.hypothesis.at(&aim.hypothesis.upright(), aim.stretch);
+            let unprofiled = aim
+                .hypothesis
+                .worth(&point, &mut aim.hypothesis.cells(), &runs);
+            aim.target > OPTIONS.blind * unprofiled || unprofiled.is_infinite()
+        };
+        !(found.ratio.is_normal() && self.aimed(found.ratio, None).aims.iter().all(keeps_some))
+    }
+
     /// The bound that follows from a ceiling at `ratio`.
     fn bound(&self, ratio: f64, budget: Option<usize>, ceiling: f64) -> Result<f64> {
         // So near the aim, the ceiling itself says more than one program at a nearby aim would.
@@ -184,7 +199,7 @@ impl<'a> Optimiser<'a> {
             let rough = self
                 .search(aim, budget, &known, Depth::Descend(OPTIONS.rough_programs))?
                 .best;
-            aim = self.ratio_of(&rough.binning, rough.value.sqrt().recip().min(10.0))?;
+            aim = self.ratio_of(&rough.binning, rough.value.sqrt().recip().clamp(0.1, 10.0))?;
             known.push(rough.binning);
         }
         let mut searches = 0;
