@@ -22,8 +22,8 @@ class Law:
     prior: np.ndarray | None = None
     # The unbinned information, where even the population is too small to show it.
     information: np.ndarray | None = None
-    # Scores of the population, where each sample has its own.
-    rescore: Callable | None = None
+    # Whether the scores are learnt from the observable, so that a rule has to read that.
+    learnt: bool = False
 
     def criterion(self, call):
         """One observable cannot tell free nuisances apart, so `fit_edges` gets a constraint."""
@@ -133,7 +133,7 @@ LAWS = {
         8,
         cache(_rare_search_by_quadrature),
         np.diag([0.0, 1, 1, 1]),
-        rescore=sq.scores.for_new_events,
+        learnt=True,
     ),
 }
 
@@ -151,9 +151,7 @@ def trial(law, call, seed):
             fit = scan.fits[scan.fewest_bins or scan.n_bins[scan.retention.argmax()]]
         else:
             fit = sq.fit_quantizer(sample, n_bins=law.n_bins, criterion=criterion)
-        labels = fit.predict_scores(
-            law.rescore(sample, values, new_values) if law.rescore else population
-        )
+        labels = fit.predict(new_values) if law.learnt else fit.predict_scores(population)
     report, (retention, sigma) = fit.validation_report, law.truth(labels, criterion)
     return [
         [report.retention, *report.retention_interval, retention],

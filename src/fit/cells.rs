@@ -6,25 +6,30 @@ use super::repair::{repair, settle};
 use super::settings::{OPTIONS, Settings};
 use super::shape::Shape;
 use crate::error::{Error, Result};
-use crate::kernels::Label;
-use crate::linalg::{Affine, Matrix, add_scaled, dot};
-use crate::objective::{Criterion, Goal};
+use crate::linalg::{Affine, Matrix, add_scaled, blend, dot, scale};
+use crate::objective::{Criterion, Evaluation, Goal};
 use crate::rule::Rule;
 use crate::runtime::Runtime;
 use crate::solvers::events::Events;
-use crate::solvers::exchange::{Budget, Effort, descend, nearest, search};
+use crate::solvers::exchange::{Effort, nearest, search};
 use crate::solvers::soft::{Annealing, anneal};
 use crate::sums::BinSums;
 use crate::sums::term::MASS;
 use crate::table::{Array, Basis, Model, Sample, Table};
 
-/// Nearest-cell rules for ever smaller ε, each descending from the one before.
+/// A nearest-cell rule on whitened rows. Its metric follows from `whitening` and an ε.
+#[derive(Clone)]
+pub struct Centres {
+    means: Matrix,
+    whitening: Matrix,
+}
+
+/// Nearest-cell rules for a series of ε, each descending from the one before.
 ///
 /// The exchange needs plain rows, so it sees the scores with the size of each weight.
 pub struct Continuation {
     basis: Basis,
     table: Table,
-    labels: Option<Vec<Label>>,
 }
 
 impl Continuation {
@@ -40,10 +45,16 @@ impl Continuation {
         let mut point = vec![0.0; width];
         for (row, mut scores) in scores.rows_mut().into_iter().enumerate() {
             weights.push(events.points.read(row, &mut point));
+            if let Ok(pull) = events
+                .pulls
+                .binary_search_by_key(&(row as u32), |&(row, _)| row)
+            {
+                add_scaled(&mut point, -1.0, &events.pulls[pull].1);
+            }
             (0..width).for_each(|axis| scores[axis] = point[axis] + units.centre[axis]);
         }
         let net = events.total().0[0][MASS] / weights.iter().sum::<f64>();
-        crate::linalg::scale(&mut weights, net.max(1e-3));
+        scale(&mut weights, net.max(1e-3));
         let prior = &goal.basis.model.prior_root;
         let model = Model {
             prior_root: Matrix::from_fn(prior.height(), width, |row, axis| {
@@ -57,22 +68,16 @@ impl Continuation {
             basis => basis?,
         };
         let table = Table::new(&sample, &basis, runtime)?;
-        Ok((table.rows.len() >= bins).then_some(Self {
-            basis,
-            table,
-            labels: None,
-        }))
+        Ok((table.rows.len() >= bins).then_some(Self { basis, table }))
     }
 
-    /// The rule at `goal.epsilon`, and whether the floors had to change it.
-    pub fn step(
-        &mut self,
-        events: &Events,
+    /// The cells of a search at `epsilon`, unless they cannot tell the parameters apart.
+    pub fn search(
+        &self,
+        epsilon: f64,
         settings: &Settings,
-        goal: &Goal,
         runtime: &Runtime,
-    ) -> Result<Option<(Shape, bool)>> {
-        let (rows, criterion) = (&self.table.rows, Criterion::new(&self.table, goal.epsilon));
+    ) -> Result<Option<Centres>> {
         let &Settings {
             bins,
             seed,
@@ -80,58 +85,114 @@ impl Continuation {
             max_scans,
             ..
         } = settings;
+        let scans = if epsilon == 1.0 {
+            OPTIONS.search_scans
+        } else {
+            OPTIONS.rough_search_scans
+        };
         let effort = Effort {
             seed,
             restart: 0,
             starts,
             anneals: false,
-            max_scans: max_scans.min(OPTIONS.search_scans),
+            max_scans: max_scans.min(scans),
         };
-        // The less the cells see of the nuisances, the less each scan gains.
-        let min_gain = OPTIONS.worth_a_step * (10.0 * goal.epsilon).clamp(0.01, 1.0);
-        let budget = Budget {
-            max_scans: max_scans.min(OPTIONS.descent_scans),
-            min_gain,
-        };
-        let descent = self
-            .labels
-            .take()
-            .map(|labels| descend(rows, labels, bins, &criterion, budget, runtime));
-        let fit = match descent.transpose()? {
-            Some(fit) if goal.epsilon != OPTIONS.second_search => fit,
-            known => search(rows, &criterion, bins, effort, known, runtime)?,
-        };
+        let criterion = Criterion::new(&self.table, epsilon);
+        let fit = search(&self.table.rows, &criterion, bins, effort, None, runtime)?;
         if !fit.value().is_finite() {
             return Ok(None);
         }
-        let metric = criterion.metric(&fit.evaluation.factor.inverse);
-        let rule = Rule::nearest(&self.table, &self.basis, &metric, &fit.cells.means());
-        let nearest = nearest(rows, &fit.cells.means(), &metric, runtime)?;
-        let kept = criterion
-            .evaluate(&BinSums::of_rows(rows, &nearest, bins, runtime)?)
-            .value;
-        let promised = fit.value();
-        self.labels = Some(fit.labels);
+        let found = Centres {
+            means: fit.cells.means(),
+            whitening: fit.evaluation.factor.inverse,
+        };
+        self.follow(found, epsilon, settings, runtime).map(Some)
+    }
+
+    /// Lloyd's iteration at `epsilon`, with a metric that is held back.
+    ///
+    /// Cells that barely see a nuisance have a regression that swings with every move. But turning
+    /// the rule by δβ changes their covariance with the nuisances by the *unbinned* information
+    /// times δβ, here the identity. So Newton's step is `C (β̂ − β)`, and not the whole way to β̂.
+    pub fn follow(
+        &self,
+        mut centres: Centres,
+        epsilon: f64,
+        settings: &Settings,
+        runtime: &Runtime,
+    ) -> Result<Centres> {
+        let (rows, criterion) = (&self.table.rows, Criterion::new(&self.table, epsilon));
+        let nuisances = criterion.objective.nuisances;
+        let worthwhile = OPTIONS.worth_a_scan * criterion.interests() as f64;
+        let (mut best, mut highest, mut idle) = (centres.clone(), f64::NEG_INFINITY, 0);
+        let mut earlier = centres.means.clone();
+        for _ in 0..settings.max_scans.min(OPTIONS.descent_scans) {
+            let labels = nearest(
+                rows,
+                &centres.means,
+                &criterion.metric(&centres.whitening),
+                runtime,
+            )?;
+            let cells = BinSums::of_rows(rows, &labels, settings.bins, runtime)?;
+            let Evaluation { value, factor, .. } = criterion.evaluate(&cells);
+            if (0..settings.bins).any(|cell| cells.count(cell) == 0) || !value.is_finite() {
+                break;
+            }
+            idle = if value > highest + worthwhile {
+                0
+            } else {
+                idle + 1
+            };
+            if value > highest {
+                (best, highest) = (centres.clone(), value);
+            }
+            if idle == OPTIONS.idle_scans {
+                break;
+            }
+            centres.means = std::mem::replace(&mut earlier, cells.means());
+            blend(&mut centres.means, 1.0 + OPTIONS.momentum, &earlier);
+            let seen = factor.lower.times_transposed(&factor.lower);
+            for (axis, target) in factor.inverse.rows().enumerate() {
+                let mut change = target.to_vec();
+                add_scaled(&mut change, -1.0, &centres.whitening[axis]);
+                if axis < nuisances {
+                    scale(&mut change, OPTIONS.metric_response);
+                } else {
+                    let turn = seen.apply(&change[..nuisances]);
+                    change[..nuisances].copy_from_slice(&turn[..nuisances]);
+                }
+                add_scaled(&mut centres.whitening[axis], 1.0, &change);
+            }
+        }
+        Ok(best)
+    }
+
+    /// The rule of some centres at `goal.epsilon`, and whether the floors had to change it.
+    pub fn rule(
+        &self,
+        centres: &Centres,
+        events: &Events,
+        goal: &Goal,
+        runtime: &Runtime,
+    ) -> Result<Option<(Shape, bool)>> {
+        let metric = Criterion::new(&self.table, goal.epsilon).metric(&centres.whitening);
+        let rule = Rule::nearest(&self.table, &self.basis, &metric, &centres.means);
         let mut shift = goal.basis.layout.units.centre.clone();
         add_scaled(&mut shift, -1.0, &rule.origin);
         // The exchange's own working units scale its metric, which blending must not mix.
-        let scale = self.basis.layout.units.weight_scale;
+        let weight_scale = self.basis.layout.units.weight_scale;
         let mut matrix = rule.forms.matrix.times(&rule.projection);
-        crate::linalg::scale(matrix.entries_mut(), scale);
+        scale(matrix.entries_mut(), weight_scale);
         let offset = matrix
             .rows()
             .zip(&rule.forms.offset)
-            .map(|(slope, offset)| scale * offset + dot(slope, &shift))
+            .map(|(slope, offset)| weight_scale * offset + dot(slope, &shift))
             .collect();
         let shape = Shape::Cells(Affine { matrix, offset });
-        let sums = events.tally(&shape);
-        let met = goal.limits.admit_all(&sums);
-        // Labels short of stability give a rule whose regression is off, by much if C is small.
-        let slipped = events.smooth.is_none() && kept < promised - OPTIONS.slip;
-        if met && !slipped {
+        if goal.limits.admit_all(&events.tally(&shape)) {
             return Ok(Some((shape, false)));
         }
-        Ok(settle(events, shape.forms(), goal, runtime)?.map(|forms| (Shape::Cells(forms), !met)))
+        Ok(settle(events, shape.forms(), goal, runtime)?.map(|forms| (Shape::Cells(forms), true)))
     }
 }
 

@@ -1,55 +1,114 @@
-//! Fitting each candidate to all drawn rows and to every fold, and choosing among them.
+//! Judging candidate rules on the draw, and choosing among them.
 
-use rayon::prelude::*;
-
-use super::folds::{Fold, FoldValues};
+use super::drawn::StandIn;
+use super::folds::FoldValues;
 use super::settings::OPTIONS;
 use super::shape::Shape;
 use crate::error::Result;
 use crate::objective::{Goal, Limits};
-use crate::report::{Optimism, SamplingNoise};
+use crate::report::{Optimism, RESOLVED_NUISANCES, nuisance_to_noise};
 use crate::runtime::Runtime;
 use crate::solvers::events::Events;
 use crate::sums::BinSums;
 
-/// What a rule can be expected to keep on new rows. The greater standing wins, wherever rules meet.
+/// What a rule can be expected to keep on new rows. The greater merit wins, wherever rules meet.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub struct Standing {
-    pub resolved: bool,
+pub struct Merit {
+    resolved: bool,
     validated: bool,
     worth: f64,
 }
 
-impl Standing {
-    /// A value less its `gap` to held-out rows, for which the loss to noise stands in if there are
-    /// none. Gaps are least sure for the rules that fit noise, so each pays its risk once more.
-    pub fn new(value: f64, gap: Option<f64>, risk: f64, noise: SamplingNoise) -> Self {
-        Self {
-            resolved: noise.is_resolved(),
+/// What a rule keeps on the rows at hand, and what their noise may cost it. Values are in nats for
+/// each parameter of interest.
+#[derive(Clone, Copy, Debug)]
+pub struct Appraisal {
+    pub value: f64,
+    pub nuisance_to_noise: f64,
+    pub noise_loss: f64,
+    noise_variance: f64,
+}
+
+impl Appraisal {
+    pub const BLIND: Self = Self {
+        value: f64::NEG_INFINITY,
+        nuisance_to_noise: 0.0,
+        noise_loss: 0.0,
+        noise_variance: 0.0,
+    };
+
+    /// `None` if the rule cannot tell the parameters apart. `table` is its sums on all rows, if a
+    /// pass has given them.
+    pub fn of(shape: &Shape, table: Option<&BinSums>, draw: &StandIn, goal: &Goal) -> Option<Self> {
+        let goal = goal.with_epsilon(0.0);
+        let (sums, tempered, share) = match table {
+            Some(sums) => (sums, sums, draw.noise_share),
+            None => (
+                &draw.events.tally(shape),
+                &draw.tempered().tally(shape),
+                1.0,
+            ),
+        };
+        let value =
+            Some(goal.value(sums) / goal.interests() as f64).filter(|value| value.is_finite())?;
+        let binned = goal.binned(tempered)?;
+        let (noise_loss, noise_variance) = draw.noise_loss(shape, &binned, goal.basis, share);
+        Some(Self {
+            value,
+            nuisance_to_noise: nuisance_to_noise(goal.basis, tempered, &binned),
+            noise_loss,
+            noise_variance,
+        })
+    }
+
+    pub fn is_resolved(&self) -> bool {
+        self.nuisance_to_noise >= RESOLVED_NUISANCES
+    }
+
+    /// The value less its `gap` to held-out rows, for which the loss to noise stands in if there
+    /// are none. Gaps are least sure for the rules that fit noise, so each pays its `risk` again.
+    fn merit_with(&self, gap: Option<f64>, risk: f64) -> Merit {
+        Merit {
+            resolved: self.is_resolved(),
             validated: gap.is_some(),
-            worth: value - gap.unwrap_or(risk) - risk,
+            worth: self.value - gap.unwrap_or(risk) - risk,
         }
+    }
+
+    /// With each step down in ε the gain about halves and the loss doubles, so another can pay only
+    /// if the last gained twice what it risked.
+    pub fn promises_more_than(&self, before: &Self) -> bool {
+        self.value - before.value > 4.0 * (self.noise_loss - before.noise_loss)
+    }
+
+    pub fn merit(&self) -> Merit {
+        self.merit_with(None, self.noise_loss)
     }
 }
 
 pub struct Candidate {
     pub name: String,
     pub epsilon: f64,
-    /// The fit to all rows, then to each fold's.
-    pub shapes: Vec<Option<Shape>>,
-    folds: Vec<Option<FoldValues>>,
-    pub value: f64,
-    pub noise: SamplingNoise,
+    pub shape: Shape,
+    pub appraisal: Appraisal,
+    /// Each fold's own fit and its values, once the candidate is validated.
+    pub folds: Vec<Option<(Shape, FoldValues)>>,
     /// The hard value less the soft one.
     pub hardening_gap: Option<f64>,
 }
 
 impl Candidate {
+    fn fold_values(&self, fold: usize) -> Option<FoldValues> {
+        Some(self.folds.get(fold)?.as_ref()?.1)
+    }
+
     /// The mean values of the folds, or of all but one. Folds differ far more than candidates do,
     /// so only a full set can be compared.
-    pub fn mean_values(&self, without: Option<usize>) -> Option<FoldValues> {
+    fn mean_values(&self, without: Option<usize>) -> Option<FoldValues> {
         let folds = (0..self.folds.len()).filter(|&fold| Some(fold) != without);
-        let values: Vec<FoldValues> = folds.map(|fold| self.folds[fold]).collect::<Option<_>>()?;
+        let values: Vec<FoldValues> = folds
+            .map(|fold| self.fold_values(fold))
+            .collect::<Option<_>>()?;
         let mean = |part: fn(&FoldValues) -> f64| {
             values.iter().map(part).sum::<f64>() / values.len() as f64
         };
@@ -60,25 +119,26 @@ impl Candidate {
     }
 
     /// What the candidate may lose on new rows.
-    pub fn risk(&self, interests: usize) -> f64 {
+    pub fn risk(&self) -> f64 {
         let measured = self
             .mean_values(None)
             .map_or(0.0, |mean| mean.train - mean.held);
-        measured.max(self.noise.log_loss() * interests as f64)
+        measured.abs().max(self.appraisal.noise_loss)
     }
 
-    fn standing(&self, without: Option<usize>, interests: usize) -> Standing {
-        let means = self.mean_values(None).zip(self.mean_values(without));
+    fn merit(&self, without: Option<usize>) -> Merit {
         // A fit to all rows that came out worse than those of the folds counts for what it is.
-        let value = means.map_or(self.value, |(all, _)| all.train.min(self.value));
-        let gap = means.map(|(all, some)| all.train - some.held);
-        Standing::new(value, gap, self.risk(interests), self.noise)
+        let gap = |(all, some): (FoldValues, FoldValues)| {
+            (all.train.max(self.appraisal.value) - some.held).max(0.0)
+        };
+        let means = self.mean_values(None).zip(self.mean_values(without));
+        self.appraisal.merit_with(means.map(gap), self.risk())
     }
 }
 
 /// A candidate as the caller is told of it.
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct Contender {
     pub method: String,
     pub train_retention: f64,
     pub held_out_retention: f64,
@@ -90,7 +150,7 @@ pub struct Entry {
 pub struct Choice {
     pub shape: Shape,
     pub epsilon: f64,
-    pub resolved: bool,
+    pub appraisal: Appraisal,
     pub limits: Limits,
     /// Small intervals, for placing edges on a table that the rows only stand in for.
     pub grid: Option<Shape>,
@@ -99,120 +159,114 @@ pub struct Choice {
     pub optimism: Optimism,
     pub method: String,
     pub hardening_gap: Option<f64>,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<Contender>,
 }
 
 pub struct Contest<'a> {
-    pub events: &'a Events,
-    pub folds: Vec<Fold>,
+    pub draw: &'a StandIn,
     pub goal: Goal<'a>,
     pub candidates: Vec<Candidate>,
     pub runtime: &'a Runtime,
 }
 
 impl Contest<'_> {
-    /// Runs `fit` on all rows and on each fold, each with its own state.
-    pub fn run<S: Send, T: Send>(
-        &self,
-        states: &mut [S],
-        epsilon: f64,
-        fit: impl Fn(&Events, &Goal, &mut S) -> Result<T> + Sync,
-    ) -> Result<Vec<T>> {
-        let goal = self.goal.with_epsilon(epsilon);
-        let lenient = Goal {
-            limits: goal.limits.scaled(OPTIONS.leniency),
-            ..goal
-        };
-        let results = self.runtime.map(
-            states.par_iter_mut().enumerate().with_max_len(1),
-            |(part, state)| match part {
-                0 => fit(self.events, &goal, state),
-                fold => fit(&self.folds[fold - 1].train, &lenient, state),
-            },
-        )?;
-        results.into_iter().collect()
-    }
-
-    pub fn each<T: Send>(
-        &self,
-        fit: impl Fn(&Events, &Goal) -> Result<T> + Sync,
-    ) -> Result<Vec<T>> {
-        let states = &mut vec![(); self.folds.len() + 1];
-        self.run(states, 0.0, |events, goal, ()| fit(events, goal))
-    }
-
-    /// Judges the fits of one candidate. Returns it, if it is valid, with what came with its fit
-    /// to all rows.
-    pub fn enter<T>(
-        &mut self,
-        name: impl Into<String>,
-        epsilon: f64,
-        fits: Vec<Option<(Shape, T)>>,
-    ) -> Result<Option<(&mut Candidate, T)>> {
-        let (shapes, extras): (Vec<_>, Vec<_>) = fits.into_iter().map(Option::unzip).unzip();
-        let judged = shapes[0]
-            .as_ref()
-            .and_then(|shape| judge(&self.events.tally(shape), &self.goal));
-        let Some((value, noise)) = judged else {
-            return Ok(None);
-        };
-        let folds = self.folds.par_iter().zip(&shapes[1..]);
-        let folds = self.runtime.map(folds, |(fold, shape)| {
-            fold.values(shape.as_ref()?, &self.goal)
-        })?;
+    /// Adds a fit to all rows, if it is valid, and returns its number.
+    pub fn enter(&mut self, name: impl Into<String>, epsilon: f64, shape: Shape) -> Option<usize> {
+        let appraisal = Appraisal::of(&shape, None, self.draw, &self.goal)?;
         self.candidates.push(Candidate {
             name: name.into(),
             epsilon,
-            shapes,
-            folds,
-            value,
-            noise,
+            shape,
+            appraisal,
+            folds: vec![],
             hardening_gap: None,
         });
-        Ok(self
-            .candidates
-            .last_mut()
-            .zip(extras.into_iter().next().flatten()))
+        Some(self.candidates.len() - 1)
     }
 
-    /// The candidate of the best standing. An earlier one is simpler, and wins a tie.
-    pub fn best(&self, without: Option<usize>) -> Option<usize> {
-        let standing = |(place, candidate): (usize, &Candidate)| {
-            let mut standing = candidate.standing(without, self.goal.interests());
-            standing.worth -= 1e-9 * place as f64;
-            (standing, place)
+    /// What a candidate's `fit`, given each fold's number and rows, keeps on the rows held out.
+    pub fn cross_validate(
+        &self,
+        epsilon: f64,
+        fit: impl Fn(usize, &Events, &Goal) -> Result<Option<Shape>> + Sync,
+    ) -> Result<Vec<Option<(Shape, FoldValues)>>> {
+        let lenient = Goal {
+            limits: self.goal.limits.scaled(OPTIONS.leniency),
+            epsilon,
+            ..self.goal
         };
-        let standings = self.candidates.iter().enumerate().map(standing);
-        let best = standings.reduce(|best, next| if next.0 > best.0 { next } else { best });
+        let results = self.runtime.map(0..self.draw.folds.len(), |number| {
+            let fold = &self.draw.folds[number];
+            let judged = |shape| {
+                fold.values(&self.draw.events, &shape, &self.goal)
+                    .map(|values| (shape, values))
+            };
+            Ok(fit(number, &fold.train, &lenient)?.and_then(judged))
+        })?;
+        results.into_iter().collect()
+    }
+
+    /// The candidate of the best merit. An earlier one is simpler, and wins a tie.
+    pub fn best(&self, without: Option<usize>) -> Option<usize> {
+        let merit = |(place, candidate): (usize, &Candidate)| {
+            let mut merit = candidate.merit(without);
+            merit.worth -= 1e-9 * place as f64;
+            (merit, place)
+        };
+        let merits = self.candidates.iter().enumerate().map(merit);
+        let best = merits.reduce(|best, next| if next.0 > best.0 { next } else { best });
         best.map(|(_, place)| place)
     }
 
-    /// Each fold judges the candidate that the other folds choose, so choosing flatters nothing.
+    /// The mean gap from training to held-out rows. Each fold judges the candidate that the other
+    /// folds choose, so choosing flatters nothing.
     fn optimism(&self, chosen: &Candidate) -> Optimism {
-        let gap = |fold: usize| {
-            let held = self.candidates[self.best(Some(fold))?].folds[fold]?.held;
-            Some((chosen.folds[fold]?.train - held) / self.goal.interests() as f64)
+        let gaps = |fold: usize| {
+            let held = self.candidates[self.best(Some(fold))?]
+                .fold_values(fold)?
+                .held;
+            let gap = chosen.fold_values(fold)?.train - held;
+            // The chosen rule shows how much of a gap is only the luck of the split.
+            let luck =
+                self.draw.folds[fold].values(&self.draw.events, &chosen.shape, &self.goal)?;
+            Some((gap, gap - (luck.train - luck.held)))
         };
-        let gaps: Vec<f64> = (0..self.folds.len()).filter_map(gap).collect();
-        Optimism::of_folds(&gaps, chosen.noise)
+        let (gaps, steady): (Vec<f64>, Vec<f64>) =
+            (0..self.draw.folds.len()).filter_map(gaps).unzip();
+        let folds = gaps.len() as f64;
+        if folds < 2.0 {
+            return Optimism {
+                excess: 0.0,
+                variance: OPTIONS.worst_loss.powi(2),
+            };
+        }
+        // Optimism falls as one over the number of rows, of which a fold has fewer.
+        let scale = (1.0 - 1.0 / folds) / folds;
+        let mean = steady.iter().sum::<f64>() / folds;
+        let scatter: f64 = steady.iter().map(|gap| (gap - mean).powi(2)).sum();
+        Optimism {
+            excess: (scale * gaps.iter().sum::<f64>()).max(-0.5),
+            // Any two folds train on each other's rows, which doubles the variance of their mean.
+            variance: chosen.appraisal.noise_variance
+                + 2.0 * scale * scale * scatter * folds / (folds - 1.0),
+        }
     }
 
     /// `limits` are those for the whole table.
     pub fn winner(&self, limits: Limits, crowded: bool) -> Option<Choice> {
         let chosen = &self.candidates[self.best(None)?];
-        let retention = |value: f64| (value / self.goal.interests() as f64).exp();
-        let entry = |candidate: &Candidate| Entry {
+        let entry = |candidate: &Candidate| Contender {
             method: candidate.name.clone(),
-            train_retention: retention(candidate.value),
+            train_retention: candidate.appraisal.value.exp(),
             held_out_retention: candidate
                 .mean_values(None)
-                .map_or(f64::NAN, |mean| retention(mean.held)),
-            nuisance_to_noise: candidate.noise.ratio,
+                .map_or(f64::NAN, |mean| mean.held.exp()),
+            nuisance_to_noise: candidate.appraisal.nuisance_to_noise,
         };
         Some(Choice {
-            shape: chosen.shapes[0].clone()?,
+            shape: chosen.shape.clone(),
             epsilon: chosen.epsilon,
-            resolved: chosen.noise.is_resolved(),
+            appraisal: chosen.appraisal,
             limits,
             grid: None,
             crowded,
@@ -222,13 +276,4 @@ impl Contest<'_> {
             entries: self.candidates.iter().map(entry).collect(),
         })
     }
-}
-
-/// The profiled value of some sums and their noise, unless they cannot tell the parameters apart.
-pub fn judge(sums: &BinSums, goal: &Goal) -> Option<(f64, SamplingNoise)> {
-    let binned = goal.binned(sums)?;
-    let value = goal.with_epsilon(0.0).value_of(&binned.factor);
-    value
-        .is_finite()
-        .then(|| (value, SamplingNoise::of(goal.basis, sums, &binned)))
 }

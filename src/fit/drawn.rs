@@ -6,12 +6,14 @@ use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
 use super::copies::are_copies;
-use super::pass::Frame;
+use super::folds::Fold;
+use super::frame::Frame;
+use super::risk::{RegressionNoise, pulled_in};
 use super::settings::Settings;
 use super::shape::Shape;
 use crate::error::Result;
 use crate::linalg::{Matrix, add_scaled, dot};
-use crate::objective::{FLOORS, Goal};
+use crate::objective::{Binned, FLOORS, Goal};
 use crate::runtime::Runtime;
 use crate::solvers::events::Events;
 use crate::sums::BinSums;
@@ -93,8 +95,8 @@ impl DrawnRows {
 /// The draw in working units, with what it shows of the table's noise.
 pub struct StandIn {
     pub events: Events,
-    /// Each row's independent event, numbered by first appearance.
-    pub event_of: Vec<u32>,
+    pulled: Option<Events>,
+    pub folds: Vec<Fold>,
     pub whole: bool,
     pub copies: bool,
     /// By how much rows that belong together raise the variance of a sum over the draw, and over
@@ -139,8 +141,21 @@ impl StandIn {
         }
         let total = events.total();
         let noise_share = table_design_effect * total.0[0][VARIANCE] / total.0[0][NOISE];
+        let pulled = (settings.sampled && !settings.along)
+            .then(|| pulled_in(&events, basis))
+            .flatten();
+        let event_of = grouped.unwrap_or_else(|| (0..events.len() as u32).collect());
+        let split = || {
+            Fold::split(
+                pulled.as_ref().unwrap_or(&events),
+                &event_of,
+                settings.seed,
+                runtime,
+            )
+        };
         Ok(Self {
-            event_of: grouped.unwrap_or_else(|| (0..events.len() as u32).collect()),
+            folds: if settings.sampled { split()? } else { vec![] },
+            pulled,
             events,
             whole,
             copies,
@@ -148,6 +163,23 @@ impl StandIn {
             table_design_effect,
             noise_share: noise_share.min(1.0),
         })
+    }
+
+    /// The rows that rules are fitted to. They are judged on the real ones.
+    pub fn tempered(&self) -> &Events {
+        self.pulled.as_ref().unwrap_or(&self.events)
+    }
+
+    /// The mean and variance of what a rule with this information loses to the draw's noise, or to
+    /// a `share` of it.
+    pub fn noise_loss(
+        &self,
+        shape: &Shape,
+        binned: &Binned,
+        basis: &Basis,
+        share: f64,
+    ) -> (f64, f64) {
+        RegressionNoise::of(&self.events, shape, binned, basis).loss(share * self.design_effect)
     }
 
     /// A pass's sums, with the terms that only the draw can give.

@@ -1,14 +1,13 @@
 //! Whether any rule can meet the floors and tell the parameters apart, and what to say if none can.
 
 use super::drawn::StandIn;
+use super::frame::Frame;
 use super::line::Line;
-use super::pass::Frame;
 use super::settings::{OPTIONS, Settings};
 use super::shape::{Shape, projection};
 use crate::error::{Error, Result};
 use crate::linalg::{Factor, RANK_TOLERANCE, dot};
 use crate::objective::{Goal, Limits};
-use crate::partition::fewest_bins;
 use crate::runtime::Runtime;
 use crate::solvers::edges::unbinned_tilt;
 use crate::solvers::events::Events;
@@ -119,7 +118,7 @@ pub fn unmet(frame: &Frame, settings: &Settings, met: impl Fn(usize) -> Result<b
 pub fn require_enough_bins(draw: &StandIn, frame: &Frame, settings: &Settings) -> Result<()> {
     let basis = &frame.basis;
     let refused = settings.bins <= basis.sizes.len()
-        && match fewest_bins(basis) {
+        && match basis.fewest_bins() {
             fewest if settings.bins < fewest => basis.model.nuisance.is_empty(),
             fewest => settings.bins == fewest && total_is_noise(draw, basis, settings),
         };
@@ -132,7 +131,7 @@ pub fn require_enough_bins(draw: &StandIn, frame: &Frame, settings: &Settings) -
 
 pub fn too_few_bins(draw: &StandIn, frame: &Frame, settings: &Settings) -> Error {
     let (basis, bins) = (&frame.basis, settings.bins);
-    let fewest = fewest_bins(basis) + usize::from(total_is_noise(draw, basis, settings));
+    let fewest = basis.fewest_bins() + usize::from(total_is_noise(draw, basis, settings));
     let why = if fewest > basis.model.titles.len() {
         " (d + 1, since the scores are centred)"
     } else {
@@ -157,7 +156,7 @@ fn total_is_noise(draw: &StandIn, basis: &Basis, settings: &Settings) -> bool {
     let total = known.height() - 1;
     if basis.model.fixed_total
         || !settings.sampled
-        || fewest_bins(basis) + factor.rank() != basis.unbinned.rank() + 1
+        || basis.fewest_bins() + factor.rank() != basis.unbinned.rank() + 1
         || factor.pivot(total) == 0.0
     {
         return false;

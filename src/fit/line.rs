@@ -216,21 +216,22 @@ impl<'a> Line<'a> {
             let known = places
                 .as_ref()
                 .map(|places: &Vec<usize>| places.iter().map(position).collect());
-            let Some((cuts, tightest)) = Cuts::best(
-                &self.sums(terms, &grid),
-                bins,
-                goal,
-                &tilt,
-                known,
-                effort.trials,
-                runtime,
-            )?
-            else {
+            let small = self.sums(terms, &grid);
+            let cuts = match effort.trials {
+                0 => cuts_at(&small, bins, goal, &tilt, runtime)?,
+                trials => Cuts::best(&small, bins, goal, &tilt, known, trials, runtime)?.map(
+                    |(cuts, tightest)| {
+                        tilt = tightest;
+                        cuts.at
+                    },
+                ),
+            };
+            let Some(cuts) = cuts else {
                 return Ok(None);
             };
-            let found: Vec<usize> = cuts.at.iter().map(|&cut| grid[cut - 1]).collect();
+            let found: Vec<usize> = cuts.iter().map(|&cut| grid[cut - 1]).collect();
             let mut finer = found.clone();
-            for &cut in &cuts.at {
+            for &cut in &cuts {
                 let ends = [
                     cut.checked_sub(3).map_or(0, |low| grid[low]),
                     *grid.get(cut + 1).unwrap_or(&usize::MAX),
@@ -244,7 +245,7 @@ impl<'a> Line<'a> {
             }
             let settled = grid.len() == self.places.len()
                 || finer.iter().all(|place| grid.binary_search(place).is_ok());
-            (grid, tilt, places) = (sorted_set(finer), tightest, Some(found));
+            (grid, places) = (sorted_set(finer), Some(found));
             if settled {
                 break;
             }
@@ -257,6 +258,7 @@ impl<'a> Line<'a> {
 #[derive(Clone, Copy)]
 pub struct CutEffort {
     pub grid: usize,
+    /// Of the branch and bound. With none, the tilt stays as it is given.
     pub trials: usize,
 }
 
@@ -319,8 +321,8 @@ fn calibrate(direction: &mut [f64], events: &Events, smooth: &Rows, goal: &Goal)
     }
 }
 
-/// Intervals of the efficient score of one parameter, at the best regression met, with the lowest
-/// bound met. `smooth` places them by the scores alone, where there are own derivatives.
+/// Intervals of the efficient score of one parameter, at the best regression met, with their gap
+/// to the lowest ceiling. `smooth` places them by the scores alone, where there are own derivatives.
 pub fn efficient_intervals(
     events: &Events,
     smooth: bool,
@@ -362,5 +364,8 @@ pub fn efficient_intervals(
     )?;
     let closer =
         closer.filter(|closer| goal.value(&line.sums(terms, closer)) >= best_value - 1e-12);
-    Ok(Some((line.shape(&closer.unwrap_or(places)), ceiling)))
+    Ok(Some((
+        line.shape(&closer.unwrap_or(places)),
+        ceiling - best_value,
+    )))
 }

@@ -5,7 +5,7 @@
 //! unless the draw is the whole table:
 //!     turn intervals on all rows, which can vouch for a regression that the draw cannot
 //!     unless they are near their bound: refine the contest's best cells on all rows
-//!     take the rule of the best standing
+//!     take the rule of the best merit
 //! measure it on all rows
 //! ```
 
@@ -13,12 +13,13 @@ use std::mem::{replace, take};
 use std::sync::Arc;
 
 use super::candidates::{Field, choose};
-use super::contest::Entry;
+use super::contest::Contender;
 use super::drawn::StandIn;
 use super::feasible::too_few_bins;
+use super::frame::Frame;
 use super::measure::Measurement;
-use super::pass::{Binning, Frame, Pass, PassSums};
-use super::refine::{Found, Refinement, Turning};
+use super::pass::{Binning, Pass, PassSums};
+use super::refine::{Found, Refining, Turning};
 use super::settings::{OPTIONS, Settings};
 use super::shape::Shape;
 use crate::error::{Error, Result};
@@ -41,16 +42,16 @@ pub struct RuleFit {
 enum Stage {
     Drawing,
     Turning(Turning),
-    Refining(Refinement),
-    Measuring(Fitted),
+    Refining(Refining),
+    Measuring(FittedRule),
 }
 
 /// A rule, with the record of its choice.
-pub struct Fitted {
+pub struct FittedRule {
     pub measurement: Measurement,
     pub optimism: Optimism,
     pub method: String,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<Contender>,
     pub hardening_gap: Option<f64>,
     /// Whether rows with equal scores were taken for copies of one event.
     pub copies: bool,
@@ -134,7 +135,7 @@ impl RuleFit {
     }
 
     /// The rule, once no pass is left.
-    pub fn fitted(&self) -> &Fitted {
+    pub fn fitted(&self) -> &FittedRule {
         match &self.stage {
             Stage::Measuring(fitted) => fitted,
             _ => unreachable!("the rule follows the last pass"),
@@ -159,25 +160,29 @@ impl RuleFit {
         if !draw.whole && one_score && !self.settings.along {
             let choice = choose(draw, &self.frame, &self.settings, Field::Intervals, runtime)?;
             // Without a prior, what the draw cannot see is too faint to be worth a pass.
-            if let Some(choice) =
-                choice.filter(|choice| choice.resolved || model.prior_root.height() > 0)
+            if let Some(choice) = choice
+                .filter(|choice| choice.appraisal.is_resolved() || model.prior_root.height() > 0)
             {
                 return Ok(Stage::Turning(Turning::new(choice, OPTIONS.max_turns)));
             }
+            return self.open_contest(Field::Cells, draw, runtime);
         }
-        self.open_contest(draw, runtime)
+        self.open_contest(Field::All, draw, runtime)
     }
 
-    fn open_contest(&mut self, draw: &StandIn, runtime: &Runtime) -> Result<Stage> {
-        let choice = choose(draw, &self.frame, &self.settings, Field::All, runtime)?;
+    fn open_contest(&mut self, field: Field, draw: &StandIn, runtime: &Runtime) -> Result<Stage> {
+        let choice = choose(draw, &self.frame, &self.settings, field, runtime)?;
         let choice = choice.ok_or_else(|| too_few_bins(draw, &self.frame, &self.settings))?;
         match &choice.shape {
             shape if draw.whole => {
-                let (shape, sums) = (shape.clone(), draw.events.tally(shape));
-                self.rivals
-                    .push(Found::new(shape, sums, Arc::new(choice), &self.frame.basis));
+                self.rivals.push(Found {
+                    shape: shape.clone(),
+                    sums: draw.events.tally(shape),
+                    appraisal: choice.appraisal,
+                    choice: Arc::new(choice),
+                });
             }
-            Shape::Cells(_) => return Ok(Stage::Refining(Refinement::new(choice))),
+            Shape::Cells(_) => return Ok(Stage::Refining(Refining::new(choice))),
             Shape::Intervals { .. } if self.rivals.is_empty() => {
                 return Ok(Stage::Turning(Turning::new(choice, 1)));
             }
@@ -202,13 +207,13 @@ impl RuleFit {
         if settled {
             Ok(self.finish(draw))
         } else {
-            self.open_contest(draw, runtime)
+            self.open_contest(Field::Cells, draw, runtime)
         }
     }
 
     fn refine(
         &mut self,
-        mut refinement: Refinement,
+        mut refinement: Refining,
         sums: &[BinSums],
         draw: &StandIn,
         runtime: &Runtime,
@@ -219,7 +224,8 @@ impl RuleFit {
         if refinement.absorb(sums, last, draw, &self.frame.basis, runtime)? {
             return Ok(Stage::Refining(refinement));
         }
-        self.rivals.extend(refinement.found(&self.frame.basis));
+        self.rivals
+            .extend(refinement.found(draw, &self.frame.basis));
         if self.rivals.is_empty() {
             return Ok(Stage::Turning(refinement.fall_back()));
         }
@@ -230,7 +236,7 @@ impl RuleFit {
         let basis = &self.frame.basis;
         let rivals = take(&mut self.rivals).into_iter();
         let best = rivals.reduce(|best, next| {
-            if next.standing > best.standing {
+            if next.appraisal.merit() > best.appraisal.merit() {
                 next
             } else {
                 best
@@ -250,7 +256,7 @@ impl RuleFit {
             Shape::Intervals { edges, .. } if self.settings.along => Binning::Edges(edges),
             shape => Binning::Rule(shape.rule(&basis.layout.units)),
         };
-        Stage::Measuring(Fitted {
+        Stage::Measuring(FittedRule {
             measurement: Measurement::new(self.frame.clone(), binning).after_fit(sums, draw.copies),
             optimism: choice.optimism.scaled(draw.noise_share),
             method: choice.method.clone(),

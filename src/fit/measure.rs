@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::pass::{Binning, Frame, Pass, PassSums};
+use super::frame::Frame;
+use super::pass::{Binning, Pass, PassSums};
 use crate::error::Result;
 use crate::objective::Binned;
 use crate::report::{Influence, Optimism, Report};

@@ -10,18 +10,21 @@ mod copies;
 mod drawn;
 mod feasible;
 mod folds;
+mod frame;
 mod line;
 mod machine;
 mod measure;
 mod pass;
 mod refine;
 mod repair;
+mod risk;
 mod settings;
 mod shape;
 #[cfg(test)]
 mod tests;
 
-pub use machine::{Fitted, RuleFit};
+pub use frame::Frame;
+pub use machine::{FittedRule, RuleFit};
 pub use measure::Measurement;
-pub use pass::{Binning, Chunk, Frame, Pass, PassSums};
+pub use pass::{Binning, Chunk, Pass, PassSums};
 pub use settings::Settings;

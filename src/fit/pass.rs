@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::drawn::DrawnRows;
+use super::frame::Frame;
 use super::shape::{Shape, label_values};
 use crate::error::Result;
 use crate::kernels::Label;
@@ -15,7 +16,7 @@ use crate::require;
 use crate::rule::Rule;
 use crate::runtime::Runtime;
 use crate::sums::BinSums;
-use crate::table::{Basis, Draw, Model, Sample, Totals, row_hashes};
+use crate::table::{Draw, Model, Sample, Totals, row_hashes};
 
 /// Some rows of a table, with what the caller gave to route them by.
 #[derive(Clone, Copy)]
@@ -25,17 +26,6 @@ pub struct Chunk<'a> {
     pub start: u64,
     pub labels: &'a [Label],
     pub values: Option<&'a [f64]>,
-}
-
-/// What the first pass has found, and every later one needs.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Frame {
-    pub totals: Totals,
-    pub basis: Basis,
-    /// Whether the rows come with a background mask.
-    pub marked: bool,
-    /// The number of bins that the caller's labels use.
-    pub labelled_bins: usize,
 }
 
 /// A way to put each row of a chunk into a bin.
@@ -79,27 +69,6 @@ pub enum PassSums {
     Tallied(Vec<BinSums>),
     /// A rule may round a row differently from the shape that it was made of, so it counts afresh.
     Measured(Influence, Option<BinSums>),
-}
-
-impl Frame {
-    /// Refuses a table that cannot measure the model's parameters.
-    pub fn new(survey: &PassSums, model: &Model) -> Result<Self> {
-        let &PassSums::Surveyed {
-            ref totals,
-            marked,
-            labelled_bins,
-        } = survey
-        else {
-            unreachable!("a frame follows the survey");
-        };
-        require!(totals.rows > 0, "data has no rows; pass at least one event");
-        Ok(Self {
-            basis: totals.basis(model)?,
-            totals: totals.clone(),
-            marked,
-            labelled_bins,
-        })
-    }
 }
 
 impl Binning {
@@ -189,6 +158,25 @@ impl Pass {
 }
 
 impl PassSums {
+    /// Refuses a table whose survey shows that it cannot measure the model's parameters.
+    pub fn frame(&self, model: &Model) -> Result<Frame> {
+        let &Self::Surveyed {
+            ref totals,
+            marked,
+            labelled_bins,
+        } = self
+        else {
+            unreachable!("a frame follows the survey");
+        };
+        require!(totals.rows > 0, "data has no rows; pass at least one event");
+        Ok(Frame {
+            basis: totals.basis(model)?,
+            totals: totals.clone(),
+            marked,
+            labelled_bins,
+        })
+    }
+
     /// The sums of two chunks together, `self` being the earlier.
     pub fn merged(self, other: &Self) -> Result<Self> {
         Ok(match (self, other) {

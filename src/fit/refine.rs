@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use super::contest::{Choice, Standing, judge};
+use super::contest::{Appraisal, Choice};
 use super::drawn::StandIn;
 use super::feasible::{conceding_limits, unmet};
-use super::pass::Frame;
+use super::frame::Frame;
 use super::repair::repair;
 use super::settings::{OPTIONS, Settings};
 use super::shape::{Shape, blend};
 use crate::error::{Error, Result};
 use crate::linalg::{Affine, add_scaled, dot, scale};
 use crate::objective::Goal;
-use crate::report::SamplingNoise;
 use crate::runtime::Runtime;
 use crate::solvers::edges::{Cuts, cuts_at, unbinned_tilt};
 use crate::solvers::events::Events;
@@ -24,27 +23,23 @@ pub struct Found {
     pub shape: Shape,
     pub sums: BinSums,
     pub choice: Arc<Choice>,
-    pub standing: Standing,
-    noise: SamplingNoise,
+    pub appraisal: Appraisal,
 }
 
 impl Found {
-    pub fn new(shape: Shape, sums: BinSums, choice: Arc<Choice>, basis: &Basis) -> Self {
-        let goal = Goal::plain(basis);
-        let (value, noise) =
-            judge(&sums, &goal).unwrap_or((f64::NEG_INFINITY, SamplingNoise::BLIND));
-        let standing = Standing::new(
-            value,
-            None,
-            noise.log_loss() * goal.interests() as f64,
-            noise,
-        );
+    fn new(
+        shape: Shape,
+        sums: BinSums,
+        choice: Arc<Choice>,
+        draw: &StandIn,
+        basis: &Basis,
+    ) -> Self {
+        let appraisal = Appraisal::of(&shape, Some(&sums), draw, &Goal::plain(basis));
         Self {
             shape,
             sums,
             choice,
-            standing,
-            noise,
+            appraisal: appraisal.unwrap_or(Appraisal::BLIND),
         }
     }
 }
@@ -89,11 +84,11 @@ impl Turning {
         runtime: &Runtime,
     ) -> Result<bool> {
         let small = draw.completed(&self.grid, small.clone());
-        let found = match self.cut(&small, frame, settings, runtime) {
+        let found = match self.cut(&small, draw, frame, settings, runtime) {
             Err(Error::Refused(_)) if !self.tried.is_empty() => return Ok(false),
             found => found?,
         };
-        let (resolved, loss) = (found.noise.is_resolved(), found.noise.log_loss());
+        let (resolved, loss) = (found.appraisal.is_resolved(), found.appraisal.noise_loss);
         let turned = (self.turns > 1).then(|| turn(&self.grid, &found.sums, &frame.basis));
         self.tried.push(found);
         let Some((gap, grid)) = turned.flatten() else {
@@ -112,6 +107,7 @@ impl Turning {
     fn cut(
         &self,
         small: &BinSums,
+        draw: &StandIn,
         frame: &Frame,
         settings: &Settings,
         runtime: &Runtime,
@@ -136,6 +132,7 @@ impl Turning {
                     shape,
                     small.joined(&cuts.at),
                     self.choice.clone(),
+                    draw,
                     basis,
                 ));
             }
@@ -176,14 +173,14 @@ fn turn(grid: &Shape, sums: &BinSums, basis: &Basis) -> Option<(f64, Shape)> {
 }
 
 /// Moves cells towards the nearest-cell rule of their sums on all rows, and up to the floors.
-pub struct Refinement {
+pub struct Refining {
     pub proposals: Vec<Shape>,
     choice: Choice,
     /// The best cells so far and their sums, with their value if they meet the floors.
     best: Option<(Shape, BinSums, Option<f64>)>,
 }
 
-impl Refinement {
+impl Refining {
     pub fn new(choice: Choice) -> Self {
         Self {
             proposals: vec![choice.shape.clone()],
@@ -230,9 +227,9 @@ impl Refinement {
     }
 
     /// The best cells that met the floors on all rows, if any did.
-    pub fn found(&self, basis: &Basis) -> Option<Found> {
+    pub fn found(&self, draw: &StandIn, basis: &Basis) -> Option<Found> {
         let (shape, sums, value) = self.best.clone()?;
-        value.map(|_| Found::new(shape, sums, Arc::new(self.choice.clone()), basis))
+        value.map(|_| Found::new(shape, sums, Arc::new(self.choice.clone()), draw, basis))
     }
 
     /// For cells that have to give way to intervals of the grid.
@@ -285,7 +282,7 @@ fn propose(
     };
     let steps = [step, step / 4.0].map(|step| (blend(&forms, &target, step), OPTIONS.margins[1]));
     // The draw cannot tell what a step gains, but it can tell one that overshoots.
-    let least = goal.value(sums) - OPTIONS.slip * goal.interests() as f64;
+    let least = goal.value(sums) - OPTIONS.overshoot * goal.interests() as f64;
     let is_safe = |shape: &Shape| goal.value(&events.tally(shape).merged(&correction)) > least;
     Ok(repaired(steps.into())?
         .into_iter()

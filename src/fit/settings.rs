@@ -22,7 +22,7 @@ pub struct Settings {
 }
 
 /// Gains and losses are in nats for each parameter of interest.
-pub struct FitOptions {
+pub struct RuleOptions {
     /// A draw of this many rows or entries fixes a rule's boundaries to about 0.1% of retention.
     pub drawn_rows: usize,
     pub drawn_entries: usize,
@@ -38,13 +38,22 @@ pub struct FitOptions {
     pub concessions: [f64; 6],
     /// From D to D_s, in steps short enough for each descent to start near its end.
     pub epsilons: [f64; 10],
-    /// Cells that suit D can be a poor start for a profiled rule, so this ε gets its own search.
-    pub second_search: f64,
-    /// If D's cells see the nuisances this well, no ε above the second search can win.
-    pub far_above_noise: f64,
+    /// The ε of the search, from which the others descend. It suits a few thousand rows. Cells that
+    /// suit D are a poor start for a profiled rule, and those of D_s are blind.
+    pub first_epsilon: f64,
     /// New events cannot tell a rule from one that more scans than these would give.
     pub search_scans: usize,
     pub descent_scans: usize,
+    /// A profiled search only has to arrange the cells, since they will be followed to another ε.
+    pub rough_search_scans: usize,
+    /// Lloyd's iteration is not monotone here, so it ends after this many scans without that gain.
+    pub idle_scans: usize,
+    pub worth_a_scan: f64,
+    /// The share of the means' last shift that a scan expects again.
+    pub momentum: f64,
+    /// A metric of C⁻¹ overcorrects C by as much again. Following it by 8/9 would damp that
+    /// critically, and momentum calls for a little less.
+    pub metric_response: f64,
     /// Intervals that can lose no more than this leave nothing for other rules to gain.
     pub near_bound: f64,
     /// A rule that loses this much on new rows may gain from a soft fit.
@@ -53,9 +62,8 @@ pub struct FitOptions {
     pub cheap_soft_fit: usize,
     /// Past this, a soft fit costs much and has little to add.
     pub most_soft_bins: usize,
-    /// A rule that falls this far short of the labels that it came from needs settling, and a step
-    /// that loses this much is too long.
-    pub slip: f64,
+    /// A step that loses this much on the draw is too long.
+    pub overshoot: f64,
     /// The gain that one step on the draw, and one pass over the table, must bring for another.
     pub worth_a_step: f64,
     pub worth_a_pass: f64,
@@ -67,7 +75,7 @@ pub struct FitOptions {
     pub margins: [f64; 3],
 }
 
-pub const OPTIONS: FitOptions = FitOptions {
+pub const OPTIONS: RuleOptions = RuleOptions {
     drawn_rows: 50_000,
     drawn_entries: 1_500_000,
     drawn_rows_per_bin: 64,
@@ -76,15 +84,19 @@ pub const OPTIONS: FitOptions = FitOptions {
     leniency: 0.9,
     concessions: [1.0, 0.7, 0.5, 0.25, 0.1, 0.0],
     epsilons: [1.0, 0.3, 0.1, 0.05, 0.025, 0.012, 0.005, 0.002, 0.0005, 0.0],
-    second_search: 0.025,
-    far_above_noise: 200.0,
+    first_epsilon: 0.025,
     search_scans: 12,
     descent_scans: 200,
+    rough_search_scans: 3,
+    idle_scans: 3,
+    worth_a_scan: 3e-5,
+    momentum: 0.4,
+    metric_response: 0.8,
     near_bound: 4e-3,
     noisy: 2e-3,
     cheap_soft_fit: 3_000_000,
     most_soft_bins: 64,
-    slip: 1e-3,
+    overshoot: 1e-3,
     worth_a_step: 1e-4,
     worth_a_pass: 3e-4,
     max_passes: 5,

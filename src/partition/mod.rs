@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use crate::error::Result;
 use crate::kernels::Label;
-use crate::linalg::{Factor, RANK_TOLERANCE};
+use crate::linalg::RANK_TOLERANCE;
 use crate::linalg::{Matrix, argmax, dot};
 use crate::objective::Criterion;
 use crate::partition::geometry::Geometry;
@@ -22,10 +22,8 @@ use crate::runtime::{CHUNK, Runtime};
 use crate::solvers::exchange::{Effort, Fit, TINY_TABLE, descend, ease_boundaries, search};
 use crate::solvers::slices::{Slicer, Tilted, tilted};
 use crate::sums::BinSums;
-use crate::table::{Basis, Model, Rows, Sample, Table};
+use crate::table::{Basis, CENTRED, Model, Rows, Sample, Table};
 
-/// Scores count as centred when their mean is below this many standard deviations.
-const CENTRED: f64 = 1e-6;
 /// A fit this near its ceiling needs no search.
 const GOOD_GAP: f64 = 1e-3;
 /// Intervals this many rows' worth below their ceiling descend under a proximal term.
@@ -64,7 +62,7 @@ pub fn optimize(
 ) -> Result<Partition> {
     let basis = Basis::of(sample, model, runtime)?;
     let profiled = !model.nuisance.is_empty();
-    let fewest = fewest_bins(&basis);
+    let fewest = basis.fewest_bins();
     let too_few = || {
         format!(
             "n_bins is {bins}, too few to tell the parameters apart: it must be {} or more{}; \
@@ -171,19 +169,6 @@ fn distinct_table(sample: &Sample, basis: &Basis, bins: usize, runtime: &Runtime
          identical rows share a bin; use at most {distinct} bins"
     );
     Ok(table)
-}
-
-/// Each bin after the first adds one to the rank that the prior and the total yield give.
-pub fn fewest_bins(basis: &Basis) -> usize {
-    let known = basis.known_root();
-    let sizes = vec![1.0; known.width()];
-    let prior = Matrix::from_rows(known.width(), known.rows().take(known.height() - 1));
-    let prior_rank = Factor::of_root(&prior, &sizes, RANK_TOLERANCE).rank()
-        + usize::from(basis.model.fixed_total);
-    let rank = Factor::of_root(&known, &sizes, CENTRED)
-        .rank()
-        .max(prior_rank);
-    (basis.unbinned.rank() + 1).saturating_sub(rank).max(1)
 }
 
 /// A whitened ceiling in the caller's units, raised by more than rounding can have lowered it.

@@ -9,7 +9,6 @@ use super::report::report_record;
 use super::run;
 use crate::fit::{Binning, Measurement, RuleFit, Settings};
 use crate::objective::Floors;
-use crate::report::Optimism;
 use crate::rule::Rule;
 use crate::solvers::soft::Annealing;
 use crate::table::{Basis, Model};
@@ -114,10 +113,7 @@ impl PyRuleFit {
         variance: f64,
     ) -> PyResult<Record<'py>> {
         let fitted = self.0.fitted();
-        let optimism = Optimism {
-            loss: fitted.optimism.loss + loss,
-            variance: fitted.optimism.variance + variance,
-        };
+        let optimism = fitted.optimism.and(loss, variance);
         report_record(
             py,
             &run(py, call, |_| fitted.measurement.report(Some(optimism)))?,

@@ -114,9 +114,7 @@ impl PyFrame {
         model: Model,
         call: &Bound<'_, PyAny>,
     ) -> PyResult<Self> {
-        run(py, call, |_| {
-            Ok(Self(Arc::new(Frame::new(&survey.0, &model)?)))
-        })
+        run(py, call, |_| Ok(Self(Arc::new(survey.0.frame(&model)?))))
     }
 
     #[getter]

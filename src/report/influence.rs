@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{NORMAL_95, Optimism};
 use crate::error::Result;
 use crate::kernels::{BLOCK, Column, Label, squared_norms, transform, vectorized};
 use crate::linalg::{Affine, Matrix, add_scaled, dot, scale};
@@ -11,10 +10,40 @@ use crate::runtime::{Runtime, pieces};
 use crate::sums::load_derivatives;
 use crate::table::{Basis, Sample, uniform};
 
+const NORMAL_95: f64 = 1.959963984540054;
 /// Groups of rows are pooled at random, which leaves a standard error good to 3%.
 const POOLS: usize = 512;
 /// A sample lacks, one time in twenty, rows of which it should have this many: `−ln 0.05`.
 const UNSEEN_ROWS: f64 = 3.0;
+/// In the heaviest tail that has a variance, what lies beyond a value is on average twice as large.
+const BEYOND: f64 = 2.0;
+
+/// The share by which sigma² on new rows exceeds that on the rows of a fit, and its variance.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Optimism {
+    pub excess: f64,
+    pub variance: f64,
+}
+
+impl Optimism {
+    /// For a table with this share of the sampling variance.
+    pub fn scaled(self, share: f64) -> Self {
+        Self {
+            excess: share * self.excess,
+            variance: share * share * self.variance,
+        }
+    }
+
+    /// With a further loss in nats, of this variance.
+    pub fn and(self, loss: f64, variance: f64) -> Self {
+        let growth = loss.exp();
+        let total = (1.0 + self.excess) * growth;
+        Self {
+            excess: total - 1.0,
+            variance: self.variance * growth * growth + variance * total * total,
+        }
+    }
+}
 
 /// The first-order sway of rows on the log of the retention, and then of each sigma.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -47,31 +76,42 @@ impl Influence {
     ///
     /// Far rows add to the unbinned information and little to the bins', and a sample that has too
     /// few of them also understates its variance. So the retention's lower end allows for some
-    /// more like the worst.
+    /// rows beyond the worst.
     pub fn intervals(&self, rows: f64, optimism: Optimism) -> Vec<[f64; 2]> {
         let figures = self.powers.width();
-        let variance = |figure: usize| {
+        let by_pools = |figure: usize| {
             let mean = self.powers[0][figure] / rows;
-            let by_pools = self
-                .pools
+            self.pools
                 .rows()
-                .map(|pool| (pool[figure] - mean * pool[figures]).powi(2));
-            match self.pools.height() {
-                0 => (self.powers[1][figure] - rows * mean * mean).max(0.0),
-                _ => by_pools.sum(),
-            }
+                .map(move |pool| pool[figure] - mean * pool[figures])
         };
-        let reach = |variance: f64| NORMAL_95 * variance.sqrt();
-        let retention = variance(0) + optimism.variance;
-        let unseen = UNSEEN_ROWS * self.worst;
-        let mut intervals = vec![[
-            unseen + reach(retention + unseen * self.worst),
-            reach(retention),
-        ]];
-        intervals.extend(
-            (1..figures).map(|figure| [reach(variance(figure) + optimism.variance / 4.0); 2]),
+        let variance = |figure: usize| match self.pools.height() {
+            0 => (self.powers[1][figure] - self.powers[0][figure].powi(2) / rows).max(0.0),
+            _ => by_pools(figure).map(|sway| sway * sway).sum(),
+        };
+        let (loss, doubt) = (
+            optimism.excess.ln_1p(),
+            optimism.variance / (1.0 + optimism.excess).powi(2),
         );
-        intervals
+        // Towards less information, and towards more. A fit's loss is not negative.
+        let reach = |variance: f64| {
+            let both = NORMAL_95 * (variance + doubt).sqrt();
+            [both, both.min(loss.max(0.0) + NORMAL_95 * variance.sqrt())]
+        };
+        let worst = BEYOND * by_pools(0).fold(self.worst, |worst, sway| worst.max(-sway));
+        let unseen = UNSEEN_ROWS * worst;
+        let retention = [
+            unseen + reach(variance(0) + unseen * worst)[0],
+            reach(variance(0))[1],
+        ];
+        let sigma = |figure: usize| {
+            let [less, more] = reach(4.0 * variance(figure));
+            [more / 2.0, less / 2.0]
+        };
+        [retention]
+            .into_iter()
+            .chain((1..figures).map(sigma))
+            .collect()
     }
 
     /// A row adds `2 gᵀG μ − (w + w²) μᵀG μ` to a criterion of gradient G, the square only under

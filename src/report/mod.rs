@@ -3,8 +3,8 @@
 mod influence;
 mod noise;
 
-pub use influence::Influence;
-pub use noise::{Optimism, RESOLVED_NUISANCES, SamplingNoise};
+pub use influence::{Influence, Optimism};
+pub use noise::{RESOLVED_NUISANCES, nuisance_to_noise};
 
 use crate::error::Result;
 use crate::kernels::Label;
@@ -14,8 +14,6 @@ use crate::objective::Binned;
 use crate::runtime::Runtime;
 use crate::sums::{BinSums, term};
 use crate::table::{Basis, Layout, Sample};
-
-const NORMAL_95: f64 = 1.959963984540054;
 
 /// One information matrix and what follows from it.
 #[derive(Clone, Debug)]
@@ -145,8 +143,12 @@ impl Report {
         influence: &Influence,
         optimism: Option<Optimism>,
     ) -> Self {
-        let optimism = optimism.unwrap_or_default();
-        let binned = &binned.discounted(basis, (-optimism.loss).exp());
+        let mut optimism = optimism.unwrap_or_default();
+        // A fit flatters itself, unless floors have made it seek out an excess of background.
+        if !marked {
+            optimism.excess = optimism.excess.max(0.0);
+        }
+        let binned = &binned.discounted(basis, (1.0 + optimism.excess).recip());
         let Basis {
             layout, unbinned, ..
         } = basis;
@@ -191,7 +193,7 @@ impl Report {
             relative_root: Matrix::from_fn(interest, interest, |row, column| {
                 relative[first + row][first + column]
             }),
-            nuisance_to_noise: SamplingNoise::of(basis, sums, binned).ratio,
+            nuisance_to_noise: nuisance_to_noise(basis, sums, binned),
             redundant: layout
                 .named()
                 .filter(|&(parameter, _)| unbinned.pivot(parameter) == 0.0)

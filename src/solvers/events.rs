@@ -7,6 +7,7 @@ use crate::sums::term::{MASS, MOMENTS, NOISE, VARIANCE};
 use crate::sums::{BinSums, load_points, load_terms};
 use crate::table::{Rows, Sample, Units};
 
+#[derive(Clone)]
 pub struct Events {
     /// What rules read, with the size of each row's weight.
     pub points: Rows,
@@ -14,6 +15,8 @@ pub struct Events {
     pub terms: Rows,
     /// With own derivatives: the terms that the scores would give, which are less noisy.
     pub smooth: Option<Rows>,
+    /// The rows whose terms are those of a point nearer the centre, in order, and by how much.
+    pub pulls: Vec<(u32, Vec<f64>)>,
 }
 
 impl Events {
@@ -64,6 +67,7 @@ impl Events {
                 .filter(|_| values.is_none())
                 .map(|_| terms(&smooth))
                 .transpose()?,
+            pulls: vec![],
         })
     }
 
@@ -91,24 +95,30 @@ impl Events {
             .any(|(_, terms, _)| terms[MASS].iter().any(|&weight| weight < 0.0))
     }
 
-    /// Some of the rows, scaled up by `factor`.
+    /// Some of the rows in their order, scaled up by `factor`.
     pub fn subset(&self, picked: &[u32], factor: f64, runtime: &Runtime) -> Result<Self> {
         let scaled = |terms: &Rows| {
-            let width = terms.dimension();
-            build(width, picked.len(), runtime, |places, block| {
-                for (lane, &row) in picked[places].iter().enumerate() {
-                    let source = block_of(terms, row as usize);
-                    for (column, source) in block.iter_mut().zip(source) {
-                        column[lane % BLOCK] = factor * source[row as usize % BLOCK];
+            build(terms.dimension(), picked.len(), runtime, |places, block| {
+                let mut sources = [(&[][..], 0); BLOCK];
+                for (source, &row) in sources.iter_mut().zip(&picked[places.clone()]) {
+                    *source = (block_of(terms, row as usize), row as usize % BLOCK);
+                }
+                for (term, column) in block[..terms.dimension()].iter_mut().enumerate() {
+                    for (value, (source, lane)) in column.iter_mut().zip(&sources[..places.len()]) {
+                        *value = factor * source[term][*lane];
                     }
                 }
             })
         };
         let weight = |place: usize| factor * self.points.weight(picked[place] as usize);
+        let kept = |(row, pull): &(u32, Vec<f64>)| {
+            Some((picked.binary_search(row).ok()? as u32, pull.clone()))
+        };
         Ok(Self {
             points: self.points.gather(picked, weight, runtime)?,
             terms: scaled(&self.terms)?,
             smooth: self.smooth.as_ref().map(scaled).transpose()?,
+            pulls: self.pulls.iter().filter_map(kept).collect(),
         })
     }
 

@@ -7,6 +7,9 @@ use crate::linalg::{Factor, RANK_TOLERANCE};
 use crate::require;
 use crate::runtime::Runtime;
 
+/// Scores count as centred when their mean is below this many standard deviations.
+pub const CENTRED: f64 = 1e-6;
+
 /// A criterion resolved against a table's columns. Under D every column is of interest.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Model {
@@ -212,6 +215,19 @@ impl Basis {
         let mut root = self.prior_root.clone();
         root.push(&total);
         root.times_transposed(&self.unbinned.inverse)
+    }
+
+    /// Each bin after the first adds one to the rank that the prior and the total yield give.
+    pub fn fewest_bins(&self) -> usize {
+        let known = self.known_root();
+        let sizes = vec![1.0; known.width()];
+        let prior = Matrix::from_rows(known.width(), known.rows().take(known.height() - 1));
+        let prior_rank = Factor::of_root(&prior, &sizes, RANK_TOLERANCE).rank()
+            + usize::from(self.model.fixed_total);
+        let rank = Factor::of_root(&known, &sizes, CENTRED)
+            .rank()
+            .max(prior_rank);
+        (self.unbinned.rank() + 1).saturating_sub(rank).max(1)
     }
 
     /// How much whitening magnifies rounding in the rows.

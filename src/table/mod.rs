@@ -8,7 +8,7 @@ mod rows;
 mod sample;
 mod totals;
 
-pub use basis::{Basis, Layout, Model};
+pub use basis::{Basis, CENTRED, Layout, Model};
 pub use distinct::{fingerprint, row_hashes};
 pub use draw::{Draw, subsample, uniform};
 pub use moments::{Extent, Moments, Units};

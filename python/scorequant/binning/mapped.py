@@ -13,8 +13,8 @@ from ..data.table import MemoryTable, Table
 from ..report.information import InformationReport, information_report
 from ..rule.quantizer import Quantizer, with_map
 
-# A retention below this is none, and its log only has to be finite.
-_NOTHING = 1e-12
+# A loss of this many nats leaves nothing, and only has to be finite.
+_TOTAL_LOSS = 30.0
 
 
 def mapped_sample(table: Table) -> ScoreSample | None:
@@ -43,7 +43,8 @@ def map_loss(
     yields = np.bincount(labels, sample.weights)
     labels[yields[labels] <= 0] = yields.argmax()
     held_out = information_report(sample, labels, criterion=flattered.criterion, **options)
-    return float(np.log(max(flattered.retention / max(held_out.retention, _NOTHING), 1)))
+    loss = (flattered.objective - held_out.objective) / len(flattered.interest)
+    return float(np.clip(loss, -_TOTAL_LOSS, _TOTAL_LOSS))
 
 
 def _decoded(feature_map: FeatureMap, features: Any) -> Any:

@@ -12,7 +12,9 @@ from .._base.display import Result, Summary
 from .._base.errors import ScoreQuantError
 from .._base.threads import Call
 from ..data.criteria import Criterion, Model
+from ..data.sample import ScoreSample
 from ..data.table import MemoryTable, Table, read_table
+from ..report.information import InformationReport, information_report
 from .rules import Fitter, QuantizerResult
 from .settings import Config, Floors, read_number, read_settings
 from .templates import DENOISED
@@ -52,10 +54,25 @@ class BinScan(Result):
     def summary(self) -> Summary:
         problems = [f"No rule with {bins} bins: {why}." for bins, why in self.refused.items()]
         if self.fewest_bins is None:
-            problems.insert(0, f"No rule keeps {self.target:g}. Try more bins.")
+            problems.insert(0, f"No rule keeps {self.target:g}. {self._advice()}")
         facts = [(f"fewest bins that keep {self.target:g}", self.fewest_bins)]
         how = DENOISED if next(iter(self.fits.values())).denoised else "held-out"
         return Summary(f"Information by number of bins ({how})", facts, problems)
+
+    def _advice(self) -> str:
+        """What to do about a target that no rule has reached."""
+        best, last = int(self.retention.argmax()), self.fits[int(self.n_bins[-1])]
+        instead = f"The best is {self.retention[best]:.3g}, with {self.n_bins[best]} bins"
+        if _simulation_share(last.train_report) < self.target:
+            return (
+                f"{instead}, and the simulation's own uncertainty keeps any number of bins from "
+                "the target. Lower it, or simulate more events."
+            )
+        if max(self.refused, default=0) > last.n_bins:
+            return f"{instead}, and these rows allow no more. Lower the target or the floors."
+        if self.retention[best] > self.retention_interval[-1, 1] or self.target == 1:
+            return f"{instead}, and more bins do not help. Lower the target, or use more rows."
+        return "Try more bins."
 
     def table(self) -> Mapping[str, Any]:
         low, high = self.retention_interval.T
@@ -65,6 +82,18 @@ class BinScan(Result):
         for column, sigma in zip(report.interest, self.sigma.T, strict=True):
             table[f"sigma({report.column_name(column)})"] = sigma
         return table
+
+
+def _simulation_share(report: InformationReport) -> float:
+    """What ``mc_uncertainty`` leaves of these bins' information. Finer bins are left no more."""
+    if not report.criterion.mc_uncertainty:
+        return 1.0
+    exact = information_report(
+        ScoreSample(report.slopes / report.yields[:, None], report.yields, names=report.names),
+        np.arange(report.n_bins),
+        criterion=replace(report.criterion, mc_uncertainty=False),
+    )
+    return float(np.exp((report.objective - exact.objective) / len(report.interest)))
 
 
 def _ceilings(table: Table, model: Model, counts: list[int], call: Call) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from .. import _core
-from .._base.arguments import Floats, Labels, Names, column_index
+from .._base.arguments import Floats, Names, column_index
 from .._base.display import Result, Summary, show
 from .._base.errors import ScoreQuantError
 from .._base.threads import Call
@@ -20,39 +20,31 @@ from ..data.table import MemoryTable, Table, read_table
 from ..workspace.contents import BinContents
 from ..workspace.impacts import NuisanceRanking
 from ..workspace.linear import write_workspace
+from .details import BinYields, ColumnRoles, InformationMatrices
 from .passes import completed, survey
+
+# Three standard errors, in units of the reach of a 95% interval.
+_BEYOND_NOISE = 3 / 1.96
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class InformationReport(Result):
+class InformationReport(InformationMatrices, BinYields, ColumnRoles, Result):
     """The information that some bins keep, in the units of the data's columns.
+
+    It also has the fields of `BinYields`, `InformationMatrices` and `ColumnRoles`.
 
     Attributes
     ----------
     retention, retention_interval
-        ``(det binned / det unbinned) ** (1 / len(interest))`` after profiling, and its 95%
-        interval under resampling of the events with these bins held fixed.
+        ``(det binned / det unbinned) ** (1 / len(interest))`` after profiling, at most 1, and its
+        95% interval under resampling of the events with these bins held fixed.
     sigma, sigma_interval, sigma_unbinned
         The expected uncertainty of each parameter of interest, its 95% interval (one row each),
         and what an unbinned fit would get.
-    objective, objective_unbinned
-        The log determinants of ``schur_binned`` and ``schur_unbinned``.
-    information_binned, information_unbinned
-        The information matrices of all columns, prior included.
-    schur_binned, schur_unbinned
-        What is left of them for the parameters of interest after profiling.
-    efficient_map
-        ``efficient_map @ score`` is the efficient score that these bins induce.
-    column_sigmas, correlation
-        The fit's uncertainty of every column, and the correlations between them.
     nuisance_to_noise
         The binned nuisance information over its sampling noise, in its weakest direction.
-    redundant
-        Nuisance columns that are zero or a combination of earlier ones, and so change nothing.
-    counts, yields, yield_errors, slopes
-        For each bin: its rows, ``Σ w``, ``√(Σ w²)`` and the yield's gradient.
-    background_yields, background_errors
-        The same for the background rows, if the sample marks them.
+    poor_scores
+        Whether the bins beat the unbinned scores by more than noise, as own derivatives can show.
     """
 
     retention: float
@@ -60,40 +52,11 @@ class InformationReport(Result):
     sigma: Floats
     sigma_interval: Floats
     sigma_unbinned: Floats
-    objective: float
-    objective_unbinned: float
-    criterion: Criterion
-    names: Names | None
-    interest: tuple[int, ...]
-    nuisance: tuple[int, ...]
-    information_binned: Floats
-    information_unbinned: Floats
-    schur_binned: Floats
-    schur_unbinned: Floats
-    efficient_map: Floats
-    column_sigmas: Floats
-    correlation: Floats
     nuisance_to_noise: float
-    redundant: tuple[int, ...]
-    counts: Labels
-    yields: Floats
-    yield_errors: Floats
-    slopes: Floats
-    background_yields: Floats | None
-    background_errors: Floats | None
+    poor_scores: bool
     _model: Model
     _relative_root: Floats
     _halves: BinContents | None = None
-
-    @property
-    def n_bins(self) -> int:
-        """The number of bins, empty ones included."""
-        return len(self.counts)
-
-    @property
-    def empty_bins(self) -> tuple[int, ...]:
-        """The bins that hold no row."""
-        return tuple(np.flatnonzero(self.counts == 0).tolist())
 
     @property
     def nuisances_resolved(self) -> bool:
@@ -104,11 +67,7 @@ class InformationReport(Result):
     def retention_by_direction(self) -> Floats:
         """Retention along each principal direction of interest, weakest first."""
         roots = np.linalg.svd(self._relative_root, compute_uv=False)
-        return np.asarray(roots[::-1] ** 2, dtype=np.float64)
-
-    def column_name(self, column: int) -> str:
-        """A column's name, or a stand-in if the data had none."""
-        return f"column {column}" if self.names is None else self.names[column]
+        return np.minimum(np.asarray(roots[::-1] ** 2, dtype=np.float64), 1)
 
     def interest_column(self, parameter: int | str | None = None) -> int:
         """The column of a parameter of interest that these bins measure, by default the first."""
@@ -225,6 +184,12 @@ class InformationReport(Result):
             problems.append(
                 "These bins cannot separate the parameters. Use more bins, or give a prior."
             )
+        if self.poor_scores:
+            problems.append(
+                "The scores are poor: by the derivatives, these bins keep more than the scores say "
+                "that an unbinned fit would. Sigma holds, but retention means nothing, and better "
+                "scores would give better bins."
+            )
         return problems
 
     def table(self) -> Mapping[str, Any]:
@@ -244,15 +209,22 @@ class InformationReport(Result):
 def build_report(record: Mapping[str, Any], model: Model) -> InformationReport:
     """Turn the core's record into a report."""
     binned, unbinned, background = record["binned"], record["unbinned"], record["background"]
-    retention, interest = record["retention"], list(model.interest)
-    factors = np.exp(np.minimum(record["log_intervals"], 200) * [-1, 1])
+    retention, interest = min(record["retention"], 1.0), list(model.interest)
+    reaches = np.minimum(record["log_intervals"], 200)
+    excess = np.log(max(record["retention"], 1.0))
+    poor_scores = bool(excess > _BEYOND_NOISE * reaches[0, 1] + 1e-6)
+    if not poor_scores:
+        # No bins beat right scores, so the excess is luck, and sigma may well be that much larger.
+        reaches[1:, 1] += excess / 2
+    factors = np.exp(reaches * [-1, 1])
     low, high = (retention * factors[0]).tolist()
     sigma = binned["sigmas"][interest]
     with np.errstate(over="ignore"):
         sigma_interval = sigma[:, None] * factors[1:]
     return InformationReport(
         retention=retention,
-        retention_interval=(low, high if retention > 1 else min(high, 1.0)),
+        retention_interval=(low, min(high, 1.0)),
+        poor_scores=poor_scores,
         sigma=sigma,
         sigma_interval=sigma_interval,
         sigma_unbinned=unbinned["sigmas"][interest],
