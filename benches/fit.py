@@ -1,7 +1,7 @@
 """Fitting and applying rules, beside the peer, k-means libraries and NumPy.
 
 python benches/fit.py [speed] [predict] [wide]     the default
-python benches/fit.py gaussian coverage halves search
+python benches/fit.py gaussian halves search
 """
 
 import sys
@@ -118,41 +118,6 @@ def gaussian_law():
         row(f"{n_rows:,}", n_bins, ", ".join(f"{one:.3f}" for one in true), f"{error:.3f}")
 
 
-def coverage():
-    def sample(n_rows, seed, spread, negative):
-        rng = np.random.default_rng([seed, 1])
-        weights = rng.lognormal(-(spread**2) / 2, spread, n_rows) / (n_rows * (1 - 2 * negative))
-        return sq.ScoreSample(
-            gaussian(n_rows, seed), np.where(rng.random(n_rows) < negative, -weights, weights)
-        )
-
-    titles = ("retention", "sigma", "retention, by `validation`", "sigma, by `validation`")
-    header("criterion", "rows", "K", "weights", *titles)
-    kinds = {"equal": (0, 0), "lognormal": (0.7, 0), "10% negative": (0.3, 0.1)}
-    cases = [(PROFILED, 400, 4, "equal"), (PROFILED, 2000, 6, "lognormal")]
-    cases += [
-        (PROFILED, 2000, 6, "10% negative"),
-        (None, 400, 8, "equal"),
-        (None, 2000, 6, "lognormal"),
-    ]
-    for criterion, n_rows, n_bins, kind in cases:
-        population, covered = sample(400_000, 999, 0, 0), []
-        for seed in range(200):
-            fit = sq.fit_quantizer(
-                sample(n_rows, seed, *kinds[kind]), n_bins=n_bins, criterion=criterion
-            )
-            true = kept(population, fit.predict_scores(population), criterion)
-            other = sample(n_rows, 1000 + seed, *kinds[kind])
-            reports = fit.validation_report, kept(other, fit.predict_scores(other), criterion)
-            ends = [
-                end for one in reports for end in (one.retention_interval, one.sigma_interval[0])
-            ]
-            (low, high), figures = np.transpose(ends), [true.retention, true.sigma[0]] * 2
-            covered.append((low <= figures) & (figures <= high))
-        shares = (f"{share:.1%}" for share in np.mean(covered, axis=0))
-        row("D_s" if criterion else "D", f"{n_rows:,}", n_bins, kind, *shares)
-
-
 def halves():
     tables = {"atlas_htautau": 10, "cms_zmumu": 8, "magic_gamma": 8, "nlo_drellyan": 10}
     header("table", "K", "ours", "95% interval", "our D rule", "peer's soft rule")
@@ -228,6 +193,6 @@ def search():
 
 
 if __name__ == "__main__":
-    sections = {one.__name__: one for one in (speed, predict, wide, coverage, halves, search)}
+    sections = {one.__name__: one for one in (speed, predict, wide, halves, search)}
     for name in sys.argv[1:] or ["speed", "predict", "wide"]:
         (sections | {"gaussian": gaussian_law})[name]()

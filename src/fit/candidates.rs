@@ -135,7 +135,7 @@ impl Contest<'_> {
                 continue;
             };
             let appraisal = self.candidates[entered].appraisal;
-            settled = appraisal.is_resolved() && gap + appraisal.noise_loss < OPTIONS.near_bound;
+            settled |= appraisal.is_resolved() && gap + appraisal.noise_loss < OPTIONS.near_bound;
             if appraisal.is_resolved() || must_do {
                 self.candidates[entered].folds = self.cross_validate(0.0, |_, events, goal| {
                     Ok(fit(events, goal)?.map(|(shape, _)| shape))

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::objective::{Goal, Limits};
 use crate::report::{Optimism, RESOLVED_NUISANCES, nuisance_to_noise};
 use crate::runtime::Runtime;
-use crate::solvers::events::Events;
+use crate::solvers::events::{Events, sum_by};
 use crate::sums::BinSums;
 
 /// What a rule can be expected to keep on new rows. The greater merit wins, wherever rules meet.
@@ -24,6 +24,8 @@ pub struct Merit {
 #[derive(Clone, Copy, Debug)]
 pub struct Appraisal {
     pub value: f64,
+    /// The same by the scores, where own derivatives are too noisy to tell near rules apart.
+    by_scores: f64,
     pub nuisance_to_noise: f64,
     pub noise_loss: f64,
     noise_variance: f64,
@@ -32,6 +34,7 @@ pub struct Appraisal {
 impl Appraisal {
     pub const BLIND: Self = Self {
         value: f64::NEG_INFINITY,
+        by_scores: f64::NEG_INFINITY,
         nuisance_to_noise: 0.0,
         noise_loss: 0.0,
         noise_variance: 0.0,
@@ -53,8 +56,18 @@ impl Appraisal {
             Some(goal.value(sums) / goal.interests() as f64).filter(|value| value.is_finite())?;
         let binned = goal.binned(tempered)?;
         let (noise_loss, noise_variance) = draw.noise_loss(shape, &binned, goal.basis, share);
+        let by_scores = draw
+            .events
+            .smooth
+            .as_ref()
+            .filter(|_| table.is_none())
+            .map_or(value, |terms| {
+                let sums = sum_by(terms, &shape.labels(&draw.events.points), shape.bins());
+                goal.value(&sums) / goal.interests() as f64
+            });
         Some(Self {
             value,
+            by_scores,
             nuisance_to_noise: nuisance_to_noise(goal.basis, tempered, &binned),
             noise_loss,
             noise_variance,
@@ -71,14 +84,14 @@ impl Appraisal {
         Merit {
             resolved: self.is_resolved(),
             validated: gap.is_some(),
-            worth: self.value - gap.unwrap_or(risk) - risk,
+            worth: gap.map_or(self.by_scores - risk, |gap| self.value - gap) - risk,
         }
     }
 
     /// With each step down in ε the gain about halves and the loss doubles, so another can pay only
     /// if the last gained twice what it risked.
     pub fn promises_more_than(&self, before: &Self) -> bool {
-        self.value - before.value > 4.0 * (self.noise_loss - before.noise_loss)
+        self.by_scores - before.by_scores > 4.0 * (self.noise_loss - before.noise_loss)
     }
 
     pub fn merit(&self) -> Merit {

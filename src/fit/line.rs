@@ -330,11 +330,11 @@ pub fn efficient_intervals(
     goal: &Goal,
     runtime: &Runtime,
 ) -> Result<Option<(Shape, f64)>> {
-    let terms = events
-        .smooth
-        .as_ref()
-        .filter(|_| smooth)
-        .unwrap_or(&events.terms);
+    let terms = if smooth {
+        events.by_scores()
+    } else {
+        &events.terms
+    };
     let (mut best, mut best_value) = (None, f64::NEG_INFINITY);
     let lowest = lower_ceiling(goal, &unbinned_tilt(goal), false, |tilt| {
         let mut direction = goal.basis.layout.on_rows(tilt).matrix[0].to_vec();

@@ -1,6 +1,6 @@
 //! What noise in the regression on the nuisances costs a rule, and keeping far rows from causing it.
 
-use super::shape::Shape;
+use super::shape::{Shape, projection};
 use crate::kernels::{Column, squared_norms, transform};
 use crate::linalg::{Affine, Matrix, add_scaled, dot};
 use crate::objective::Binned;
@@ -15,7 +15,7 @@ pub struct RegressionNoise(Matrix);
 
 impl RegressionNoise {
     /// A row of slope g and weight w in a bin of mean μ adds `g μᵀ + μ gᵀ − w μ μᵀ`. The losses of
-    /// several parameters of interest are averaged.
+    /// several parameters of interest are averaged. What own derivatives add, the folds measure.
     pub fn of(events: &Events, shape: &Shape, binned: &Binned, basis: &Basis) -> Self {
         let (first, size) = (basis.layout.first_interest, basis.sizes.len());
         let mut covariance = Matrix::zeros(first, first);
@@ -34,13 +34,17 @@ impl RegressionNoise {
         let (labels, mut slopes) = (shape.labels(&events.points), Column::zeros(size));
         let mut own_scatter = 0.0;
         for interest in first..size {
+            let unbinned = projection(&binned.factor.inverse[interest])
+                .matrix
+                .times(&basis.unbinned.lower);
+            let unit = (size - first) as f64 * dot(&unbinned[0], &unbinned[0]);
             let mut sways = Matrix::zeros(events.len(), first);
-            for (rows, terms, _) in events.terms.blocks(0..events.len()) {
+            for (rows, terms, _) in events.by_scores().blocks(0..events.len()) {
                 transform(&whitening, &terms[MASS..], &mut slopes);
                 for (lane, row) in rows.enumerate() {
                     let mean = &means[usize::from(labels[row])];
                     let residual = slopes[interest][lane] - terms[MASS][lane] * mean[interest];
-                    own_scatter += (residual * mean[interest]).powi(2) / (size - first) as f64;
+                    own_scatter += (residual * mean[interest]).powi(2) / unit;
                     for ((sway, slope), own) in sways[row].iter_mut().zip(&slopes).zip(mean) {
                         *sway = slope[lane] * mean[interest] + own * residual;
                     }
@@ -53,7 +57,7 @@ impl RegressionNoise {
             );
         }
         // A small far bin may show no scatter in the nuisances by luck. So credit each bin with as
-        // much as its rows have in the efficient score, in the metric of the data's information.
+        // much as its rows have in the efficient score, each relative to the data's information.
         let nuisances = Matrix::from_rows(size, binned.factor.inverse.rows().take(first));
         let unbinned = Matrix::from_fn(first, size, |axis, parameter| {
             basis.unbinned.lower[parameter][axis]

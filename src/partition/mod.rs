@@ -11,7 +11,6 @@ use rayon::prelude::*;
 
 use crate::error::Result;
 use crate::kernels::Label;
-use crate::linalg::RANK_TOLERANCE;
 use crate::linalg::{Matrix, argmax, dot};
 use crate::objective::Criterion;
 use crate::partition::geometry::Geometry;

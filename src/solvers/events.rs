@@ -81,6 +81,11 @@ impl Events {
         }
     }
 
+    /// The terms that the scores give.
+    pub fn by_scores(&self) -> &Rows {
+        self.smooth.as_ref().unwrap_or(&self.terms)
+    }
+
     pub fn len(&self) -> usize {
         self.points.len()
     }

@@ -119,17 +119,24 @@ def test_on_real_tables_the_profiled_rule_beats_the_d_rule(shared, name, n_bins)
     fit = sq.fit_quantizer(train, n_bins=n_bins, criterion=criterion, validation=test)
     labels = sq.fit_quantizer(train, n_bins=n_bins).predict_scores(test)
     rival = sq.information_report(test, labels, criterion=criterion).retention
-    assert fit.validation_report.retention_interval[1] >= rival
+    # The rows of magic_gamma lie on a line, so both rules are its intervals.
+    assert fit.retention > rival - 1e-3 * (name == "magic_gamma")
     assert fit.validation_report.retention > (0.75 if name == "rand_visits" else 0.92)
     assert (fit.train_report.yields / fit.train_report.yield_errors).min() ** 2 > 10 - 1e-9
 
 
 @pytest.fixture(scope="module")
 def toy(shared):
+    """The toy, and a population of four samples: the noise of one is 1% of sigma."""
     spec = importlib.util.spec_from_file_location("search_toy", shared / "search_toy.py")
     sys.modules["search_toy"] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    return module, module.simulate(1_000_000, 1000)
+    parts = [vars(module.simulate(500_000, seed)) for seed in range(999, 1003)]
+    joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    weights = joined["weights"] / len(parts)
+    # The toy's scores are exact, so they give the slopes with less noise than its derivatives.
+    exact = {"weights": weights, "derivatives": weights[:, None] * joined["scores"]}
+    return module, module.Events(**joined | exact)
 
 
 def as_sample(events):
@@ -151,7 +158,7 @@ def fit_search(toy, n_events, n_bins, seed, mc_uncertainty):
 
 @pytest.mark.parametrize(("n_bins", "most"), [(4, 0.487), (6, 0.442), (10, 0.431)])
 def test_a_search_comes_near_its_unbinned_limit(toy, n_bins, most):
-    fits = [fit_search(toy, 20_000, n_bins, seed, False) for seed in range(3)]
+    fits = [fit_search(toy, 20_000, n_bins, seed, False) for seed in range(6)]
     assert np.mean([sigma for _, _, sigma in fits]) <= most
     for _, fit, _ in fits:
         report = fit.train_report
