@@ -72,3 +72,24 @@ class TemplateLaw:
             found = sq.fit_quantizer(sample, n_bins=n_bins, **options)
         labels = found.predict_scores(sq.scores.from_templates(**model, rows="bins"))
         return found.validation_report, self.sigma(labels)
+
+    def judge(self, call, seeds):
+        """The figures of `laws.judge`, where the unbinned limit is that of the exact fine bins."""
+        reports, sigmas = zip(*(self.trial(call, seed) for seed in seeds), strict=True)
+        true = np.array([(self.sigma(np.arange(self.n_fine)) / sigmas) ** 2, sigmas])
+        printed = np.transpose([(report.retention, report.sigma[0]) for report in reports])
+        intervals = [(report.retention_interval, report.sigma_interval[0]) for report in reports]
+        low, high = np.transpose(intervals)
+        return {
+            "coverage": ((low <= true) & (true <= high)).mean(axis=1),
+            "width": np.median((high - low) / printed, axis=1),
+            "bias": printed[1].mean() / true[1].mean(),
+            "kept": true[0].mean(),
+            "worst": true[0].min() / np.median(true[0]),
+        }
+
+
+TEMPLATE_LAWS = {
+    "templates": TemplateLaw(),
+    "templates, noisy variation": TemplateLaw(width=0.1, noisy_variation=True),
+}
