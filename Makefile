@@ -24,7 +24,8 @@ docs: .venv/group-test
 	$(BIN)/mkdocs build --strict
 
 bench: .venv/group-bench .venv/group-test .venv-peer $(EXTENSION)
-	for name in partition specialists sweep fit features certify likelihood workspace rebin dask_table; do \
+	for name in partition specialists sweep fit coverage features certify likelihood selection workspace rebin \
+		dask_table; do \
 		$(BIN)/python benches/$$name.py || exit; \
 	done
 

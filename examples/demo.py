@@ -1,13 +1,21 @@
-"""Bin the RAND Health Insurance Experiment for the effect of coinsurance on doctor visits.
+"""Rebin a search, and bin real data for the effect of coinsurance on doctor visits.
 
-The data (public domain) ships with statsmodels.
+The data is the RAND Health Insurance Experiment (public domain), which ships with statsmodels.
 """
 
 import time
 
+import numpy as np
 import statsmodels.api as sm
 
 import scorequant as sq
+
+x = np.linspace(0.01, 0.99, 50)
+tagged = {"higgs": 6 * x**4, "top": 200 * (1 - x) ** 3 + 1}
+untagged = {"higgs": 3 * x**2, "top": 600 * (1 - x) ** 2 + 5}
+channels = {"tagged": tagged, "untagged": untagged}
+search = sq.Workspace.from_histograms(channels, signal="higgs", free={"top_rate": ["top"]})
+print(sq.rebin(search, n_bins=8), end="\n\n")
 
 people = sm.datasets.randhie.load_pandas().data
 covariates = sm.add_constant(people[["lncoins", "idp", "physlm", "disea", "hlthp"]])

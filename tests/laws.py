@@ -147,7 +147,7 @@ def trial(law, call, seed):
         labels = fit.predict(new_values)
     else:
         if call == "scan_bins":
-            scan = sq.scan_bins(sample, n_bins=range(4, 8), target=0.85, criterion=criterion)
+            scan = sq.scan_bins(sample, n_bins=[4, 6, 8], target=0.85, criterion=criterion)
             fit = scan.fits[scan.fewest_bins or scan.n_bins[scan.retention.argmax()]]
         else:
             fit = sq.fit_quantizer(sample, n_bins=law.n_bins, criterion=criterion)

@@ -15,7 +15,7 @@ use crate::solvers::exchange::{Effort, nearest, search};
 use crate::solvers::soft::{Annealing, anneal};
 use crate::sums::BinSums;
 use crate::sums::term::MASS;
-use crate::table::{Array, Basis, Model, Sample, Table};
+use crate::table::{Array, Basis, Model, Sample, Table, subsample};
 
 /// A nearest-cell rule on whitened rows. Its metric follows from `whitening` and an ε.
 #[derive(Clone)]
@@ -98,7 +98,18 @@ impl Continuation {
             max_scans: max_scans.min(scans),
         };
         let criterion = Criterion::new(&self.table, epsilon);
-        let fit = search(&self.table.rows, &criterion, bins, effort, None, runtime)?;
+        let size = OPTIONS
+            .rough_search_rows
+            .max(OPTIONS.drawn_rows_per_bin * bins);
+        let is_rough = epsilon < 1.0 && self.table.rows.len() > 2 * size;
+        let fewer = is_rough
+            .then(|| subsample(&self.table.rows, size, seed, runtime))
+            .transpose()?;
+        let rows = fewer
+            .as_ref()
+            .filter(|rows| rows.len() >= 2 * bins)
+            .unwrap_or(&self.table.rows);
+        let fit = search(rows, &criterion, bins, effort, None, runtime)?;
         if !fit.value().is_finite() {
             return Ok(None);
         }

@@ -42,6 +42,7 @@ pub fn repair(
         })
         .collect();
     let (mut margins, mut cell) = (Vec::with_capacity(labels.len()), 0);
+    let mut reaches = vec![f64::INFINITY; bins];
     for _ in 0..RAISES_PER_CELL * bins {
         runtime.check()?;
         match (0..bins)
@@ -53,17 +54,28 @@ pub fn repair(
         }
         let (mut form, mut values) = (projection(&forms.matrix[cell]), [Column::default()]);
         form.offset[0] = forms.offset[cell];
-        margins.clear();
-        for (rows, block, _) in points.blocks(0..labels.len()) {
-            transform(&form, block, &mut values);
-            let others = rows
-                .zip(values[0].0)
-                .filter(|&(row, _)| usize::from(labels[row]) != cell);
-            margins.extend(others.map(|(row, value)| (bids[row] - value, row)));
-        }
-        let Some((taken, raise)) = nearest_rows(events, &mut margins, &held[cell], limits) else {
+        // A cell mostly needs rows about as near as the last time, so look among those first.
+        let nearest = [reaches[cell], f64::INFINITY]
+            .into_iter()
+            .find_map(|reach| {
+                margins.clear();
+                for (rows, block, _) in points.blocks(0..labels.len()) {
+                    transform(&form, block, &mut values);
+                    let behind = bids[rows.clone()]
+                        .iter()
+                        .zip(&values[0].0)
+                        .map(|(bid, value)| bid - value);
+                    let near = behind.zip(rows).filter(|&(margin, row)| {
+                        margin <= reach && usize::from(labels[row]) != cell
+                    });
+                    margins.extend(near);
+                }
+                nearest_rows(events, &mut margins, &held[cell], limits)
+            });
+        let Some((taken, raise)) = nearest else {
             return Ok(None);
         };
+        reaches[cell] = 4.0 * margins[taken].0;
         forms.offset[cell] += raise;
         labels
             .iter()

@@ -46,6 +46,7 @@ pub struct RuleOptions {
     pub descent_scans: usize,
     /// A profiled search only has to arrange the cells, since they will be followed to another ε.
     pub rough_search_scans: usize,
+    pub rough_search_rows: usize,
     /// Lloyd's iteration is not monotone here, so it ends after this many scans without that gain.
     pub idle_scans: usize,
     pub worth_a_scan: f64,
@@ -88,6 +89,7 @@ pub const OPTIONS: RuleOptions = RuleOptions {
     search_scans: 12,
     descent_scans: 200,
     rough_search_scans: 3,
+    rough_search_rows: 4000,
     idle_scans: 3,
     worth_a_scan: 3e-5,
     momentum: 0.4,

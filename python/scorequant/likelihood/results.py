@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr
 
 from .._base.display import Result, Summary, show
 from ..limits import MAX_PARAMETERS
@@ -106,7 +105,7 @@ class LikelihoodFit(Result):
             "estimate": self.parameters,
             "standard_error": self.standard_errors,
             "z": z,
-            "p_value": 2 * ndtr(-np.abs(z)),
+            "p_value": np.array([math.erfc(abs(one) / math.sqrt(2)) for one in z]),
         }
 
 

@@ -1,6 +1,6 @@
 """Binned models in pyhf's format: reading, writing and fitting them."""
 
 from .model import Workspace
-from .results import Exclusion, Sensitivity, WorkspaceFit
+from .results import Exclusion, ExpectedSensitivity, WorkspaceFit
 
-__all__ = ["Exclusion", "Sensitivity", "Workspace", "WorkspaceFit"]
+__all__ = ["Exclusion", "ExpectedSensitivity", "Workspace", "WorkspaceFit"]

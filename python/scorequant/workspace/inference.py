@@ -16,7 +16,7 @@ from ..likelihood import Active, Maximum
 from ..likelihood.results import listed
 from .impacts import NuisanceRanking
 from .layout import CONSTRAINT, FREE, HIGH, LOW, POISSON, START, Layout
-from .results import BAND, Exclusion, Sensitivity, WorkspaceFit
+from .results import BAND, Exclusion, ExpectedSensitivity, WorkspaceFit
 
 # With one bin of fewer events than this, asymptotic limits are a tenth or more below exact ones.
 _FEW_EVENTS = 5.0
@@ -101,7 +101,7 @@ def _limit_problems(layout: Layout, limits: list[float], median: float) -> list[
     return problems
 
 
-def sensitivity(layout: Layout, truth: float, call: Call) -> Sensitivity:
+def sensitivity(layout: Layout, truth: float, call: Call) -> ExpectedSensitivity:
     """See `Workspace.sensitivity`."""
     interest, name, settings = interest_of(layout)
     found = layout.core.sensitivity(interest, truth, limit_heights(), call)
@@ -121,7 +121,7 @@ def sensitivity(layout: Layout, truth: float, call: Call) -> Sensitivity:
         )
     problems += _limit_problems(layout, limits, limits[2])
     figures = (found["sigma"], (low, high), found["significance"], limits[2], np.array(limits))
-    return Sensitivity(name, truth, *figures, tuple(problems))
+    return ExpectedSensitivity(name, truth, *figures, tuple(problems))
 
 
 def _exclusion(layout: Layout, title: str, found: dict[str, Any], problems: list[str]) -> Exclusion:

@@ -23,7 +23,7 @@ from .impacts import NuisanceRanking
 from .layout import START, Layout
 from .merge import merge_spec, read_cuts
 from .profile import profile
-from .results import Exclusion, Sensitivity, WorkspaceFit
+from .results import Exclusion, ExpectedSensitivity, WorkspaceFit
 from .schema import Spec, read_spec, write_spec
 
 
@@ -263,7 +263,7 @@ class Workspace(Result):
             )
         return self._layout
 
-    def sensitivity(self, mu: float = 1.0, *, progress: bool | None = None) -> Sensitivity:
+    def sensitivity(self, mu: float = 1.0, *, progress: bool | None = None) -> ExpectedSensitivity:
         """Return the expected sigma, interval, significance and limit, before any fit to data.
 
         The Asimov data are those of the nuisances' starting values, with the parameter of

@@ -14,7 +14,7 @@ BAND = (-2, -1, 0, 1, 2)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sensitivity(Result):
+class ExpectedSensitivity(Result):
     """What a model promises before the data are seen, from its Asimov data at the starting values.
 
     Attributes

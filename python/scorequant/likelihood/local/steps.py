@@ -1,13 +1,21 @@
 """Linear algebra of one step: the quadratic programme and positive definite curvature."""
 
 import math
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ..options import OPTIONS
 from ..types import Floats, Mask
+
+
+@cache
+def _lapack() -> Any:
+    """SciPy is slow to import, and every report imports this module."""
+    from scipy.linalg import lapack
+
+    return lapack
 
 
 class Limits(NamedTuple):
@@ -31,7 +39,7 @@ class Step(NamedTuple):
 
 def cholesky(matrix: Floats) -> Floats | None:
     """The lower Cholesky factor, or None unless the matrix is positive definite."""
-    factor, info = lapack.dpotrf(matrix, lower=True)
+    factor, info = _lapack().dpotrf(matrix, lower=True)
     return np.asarray(factor) if info == 0 and math.isfinite(factor[-1, -1]) else None
 
 
@@ -42,7 +50,7 @@ def whitening(matrix: Floats) -> Floats:
         factor, jitter = cholesky(matrix + np.diag(jitter * matrix.diagonal())), jitter * 100
     if factor is None:
         return np.diag(1 / np.sqrt(np.abs(matrix.diagonal())))
-    return np.asarray(lapack.dtrtri(factor, lower=True)[0]).T
+    return np.asarray(_lapack().dtrtri(factor, lower=True)[0]).T
 
 
 def solve_step(gradient: Floats, curvature: Floats, limits: Limits) -> Step | None:
@@ -52,7 +60,7 @@ def solve_step(gradient: Floats, curvature: Floats, limits: Limits) -> Step | No
     non-negative least-squares problem (Lawson and Hanson's least-distance programming).
     """
     n, m, equal = gradient.size, limits.slack.size, limits.is_equality
-    _, direction, failed = lapack.dposv(curvature, gradient)
+    _, direction, failed = _lapack().dposv(curvature, gradient)
     if not (m or failed) and ((direction >= limits.down) & (direction <= limits.up)).all():
         return Step(direction, 0.5 * float(gradient @ direction), limits.slack, np.zeros(n))
 
@@ -113,9 +121,9 @@ def _project(centre: Floats, normals: Floats, slack: Floats) -> tuple[Floats, Fl
     factor = cholesky(gram)
     if factor is None or (factor.diagonal() ** 2 < 1e-6 * gram.diagonal()).any():
         return None
-    multipliers = lapack.dpotrs(factor, -slack - normals @ centre, lower=True)[0]
+    multipliers = _lapack().dpotrs(factor, -slack - normals @ centre, lower=True)[0]
     point = centre + multipliers @ normals
-    remainder = lapack.dpotrs(factor, -slack - normals @ point, lower=True)[0]  # of cancellation
+    remainder = _lapack().dpotrs(factor, -slack - normals @ point, lower=True)[0]  # of cancellation
     return point + remainder @ normals, multipliers
 
 
