@@ -7,7 +7,7 @@ pub mod splines;
 use rayon::prelude::*;
 
 use crate::error::Result;
-use crate::kernels::{BLOCK, Column, Corner, Forms, Label, Single, softmax_average, vectorized};
+use crate::kernels::{BLOCK, Column, Corner, Forms, Label, Single, softmax_average, widest};
 use crate::linalg::Affine;
 use crate::require;
 use crate::runtime::{CHUNK, Runtime};
@@ -51,7 +51,7 @@ impl Axis {
 }
 
 fn place_block(axes: &[Axis], block: &mut [Column]) -> bool {
-    vectorized(
+    widest(
         #[inline(always)]
         || {
             let mut finite = true;

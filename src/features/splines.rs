@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use crate::error::Result;
-use crate::kernels::{BLOCK, Bundle, Column, Corner, interpolate, vectorized, whole};
+use crate::kernels::{BLOCK, Bundle, Column, Corner, interpolate, whole, widest};
 use crate::linalg::Matrix;
 use crate::runtime::{CHUNK, Runtime, pieces};
 use crate::table::Array;
@@ -118,7 +118,7 @@ impl Splines {
 
     /// Writes each function at a block of places. `corners` is scratch.
     pub(super) fn at(&self, places: &[Column], corners: &mut Vec<Corner>, outputs: &mut [Column]) {
-        vectorized(
+        widest(
             #[inline(always)]
             || locate(&self.terms, places, corners),
         );
@@ -179,7 +179,7 @@ pub fn moments(
     let of_chunk = |rows: Range<usize>| {
         let rows = batch.start + rows.start..batch.start + rows.end;
         let mut sums = zeros();
-        vectorized(
+        widest(
             #[inline(always)]
             || {
                 for_blocks(
@@ -230,7 +230,7 @@ pub fn gram(terms: &[Term], places: &Array, weights: &[f64], runtime: &Runtime) 
         let terms = &terms[first..];
         let mut strip = Matrix::zeros(n_nodes(&terms[..1]), n_nodes(terms));
         for rows in pieces(0..weights.len(), CHUNK).take_while(|_| runtime.check().is_ok()) {
-            vectorized(
+            widest(
                 #[inline(always)]
                 || {
                     for_blocks(

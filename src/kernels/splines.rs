@@ -4,7 +4,7 @@ use std::f64::consts::{LN_2, LOG2_E};
 
 use pulp::{Simd, WithSimd};
 
-use super::{BLOCK, Column, LEVEL, vectorized};
+use super::{BLOCK, Column, LEVEL, widest};
 
 /// Rows whose sums are in flight: enough to hide latency, few enough to stay in registers.
 const IN_FLIGHT: usize = 8;
@@ -78,7 +78,7 @@ pub unsafe fn interpolate(table: &[Bundle], corners: &[Corner], outputs: &mut [C
 
 /// Replaces `x` by `exp(x − top)`, for `x ≤ top`. No two system libraries agree on the last bit.
 fn exponentiate(x: &mut Column, top: &Column) {
-    vectorized(
+    widest(
         #[inline(always)]
         || {
             let (mut series, mut rest) = ([1.0f64; BLOCK], [0.0; BLOCK]);
