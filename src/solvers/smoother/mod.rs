@@ -36,6 +36,9 @@ struct SmootherOptions {
     give: f64,
     /// Standard deviations beyond the largest of so many normal residuals that make a misfit.
     margin: f64,
+    /// A false spike in a variation would pass for a measurement of its nuisance, and the noise
+    /// that it is judged by is only estimated. So it takes about five standard deviations.
+    variation_margin: f64,
     /// A nominal's noise misleads the cuts less than its bias does, so it keeps all the detail that
     /// the likelihood cannot rule out at two standard deviations.
     detail: f64,
@@ -56,6 +59,7 @@ const OPTIONS: SmootherOptions = SmootherOptions {
     rounds: 8,
     give: 16.0,
     margin: 0.5,
+    variation_margin: 2.0,
     detail: 4.0,
     variation_noise: 8.0,
 };
@@ -222,7 +226,7 @@ impl<'a> Denoised<'a> {
             }
             let assumed = |at: usize| counts.weights[at] * sizes[at];
             // A bin with one heavy event says so by its own error.
-            let looser = smoother.loosened(&logs, &fitted, |at| {
+            let looser = smoother.loosened(&logs, &fitted, OPTIONS.margin, |at| {
                 (counts.variances[at] / assumed(at)).max(1.0)
             });
             if let Some(looser) = looser.filter(|_| round < OPTIONS.settling + OPTIONS.rounds) {
@@ -279,7 +283,7 @@ impl<'a> Denoised<'a> {
             let (smooth, noise) = smoother.fit(&ratios, most_noise, 0.0);
             round += 1;
             match smoother
-                .loosened(&ratios, &smooth, |_| noise)
+                .loosened(&ratios, &smooth, OPTIONS.variation_margin, |_| noise)
                 .filter(|_| round <= OPTIONS.rounds)
             {
                 Some(slack) => loose = Some(OfRatios::new(smoother.variances.clone(), slack)),

@@ -190,6 +190,7 @@ impl<const TERMS: usize> Whittaker<TERMS> {
         &self,
         values: &[f64],
         smooth: &[f64],
+        margin: f64,
         noise: impl Fn(usize) -> f64,
     ) -> Option<Vec<f64>> {
         let (count, mut sums) = (values.len(), vec![(0.0, 0.0); values.len() + 1]);
@@ -200,7 +201,7 @@ impl<const TERMS: usize> Whittaker<TERMS> {
                 spread + noise(at) / variance,
             );
         }
-        let largest = ((2.0 * (count as f64).ln()).sqrt() + OPTIONS.margin).powi(2);
+        let largest = ((2.0 * (count as f64).ln()).sqrt() + margin).powi(2);
         (0..count.ilog2()).find_map(|level| {
             let (width, mut slack) = (1 << level, None);
             for (start, (low, high)) in sums.iter().zip(&sums[width..]).enumerate() {
