@@ -1,6 +1,6 @@
 """Fitting and applying rules, beside the peer, k-means libraries and NumPy.
 
-python benches/fit.py [speed] [predict] [wide]     the default
+python benches/fit.py [speed] [predict] [wide] [shapes]     the default
 python benches/fit.py gaussian halves search
 """
 
@@ -105,6 +105,54 @@ def wide():
     wide_row("signed weights, own derivatives, `mc_uncertainty`", sample, criterion)
 
 
+def correlated(n_rows, n_columns):
+    rng = np.random.default_rng(n_columns)
+    mixing = np.eye(n_columns) + 0.3 * rng.normal(size=(n_columns,) * 2) / n_columns**0.5
+    return rng.normal(size=(n_rows, n_columns)) @ mixing
+
+
+def beside(title, ours, name, other):
+    seconds, yardstick = (timed(call, budget=2)[0] for call in (ours, other))
+    row(title, duration(seconds), f"{seconds / yardstick:.1f} {name}")
+
+
+def shapes():
+    from sklearn.cluster import KMeans
+
+    def rule(scores, n_bins, criterion=PROFILED):
+        return lambda: sq.fit_quantizer(scores, n_bins=n_bins, criterion=criterion)
+
+    def constrained(scores, sigma):
+        return sq.ProfiledDOptimality(0, dict.fromkeys(range(1, scores.shape[1]), sigma))
+
+    header("call", "time", "as long as")
+    long, broad, wide, huge = (
+        correlated(*shape) for shape in [(10**5, 4), (30_000, 40), (4000, 301), (2 * 10**6, 8)]
+    )
+    beside(
+        "rule, 10^5 by 4, K = 8",
+        rule(long, 8),
+        "profiled partitions",
+        lambda: sq.optimize_partition(long, n_bins=8, criterion=PROFILED),
+    )
+    kmeans = KMeans(60, n_init=1, random_state=0)
+    beside("rule, 30,000 by 40, K = 60", rule(broad, 60), "k-means fits", lambda: kmeans.fit(broad))
+    beside(
+        "rule, 4,000 rows, 300 constrained nuisances, K = 8",
+        rule(wide, 8, constrained(wide, 0.05)),
+        "QR factorisations",
+        lambda: np.linalg.qr(wide, mode="r"),
+    )
+    values, criterion = huge[:, 0].copy(), constrained(huge, 0.001)
+    labels = np.digitize(values, np.linspace(-2, 2, 7))
+    beside(
+        "`fit_edges`, 2·10^6 by 8, K = 8",
+        lambda: sq.fit_edges(huge, values, n_bins=8, criterion=criterion),
+        "reports",
+        lambda: kept(huge, labels, criterion),
+    )
+
+
 def gaussian_law():
     fresh = gaussian(10**6, 999)
     header("rows", "K", "fresh retention, seeds 0 to 4", "mean error of the reported figure")
@@ -193,6 +241,6 @@ def search():
 
 
 if __name__ == "__main__":
-    sections = {one.__name__: one for one in (speed, predict, wide, halves, search)}
-    for name in sys.argv[1:] or ["speed", "predict", "wide"]:
+    sections = {one.__name__: one for one in (speed, predict, wide, shapes, halves, search)}
+    for name in sys.argv[1:] or ["speed", "predict", "wide", "shapes"]:
         (sections | {"gaussian": gaussian_law})[name]()
