@@ -4,7 +4,7 @@
 //! its fine bins. For sigma the "yields" are their slopes along the tilt, and the worth is
 //! `slope² / (W + v)`. For the other figures it is the deviance of the run's Asimov count.
 
-use super::strip::{Prefix, Run};
+use super::strip::{BinRun, Prefix};
 use crate::linalg::{Matrix, add_scaled, dot};
 use crate::workspace::cell::best_factor;
 use crate::workspace::parameter::poisson_loss;
@@ -41,7 +41,7 @@ impl MeanStart {
     }
 
     #[inline]
-    fn merged(&self, mut parameter: Parameter, run: Run) -> Parameter {
+    fn merged(&self, mut parameter: Parameter, run: BinRun) -> Parameter {
         if let Some([weights, starts]) = &self.sums {
             let mean = starts.sum(run.start, run.end) / weights.sum(run.start, run.end);
             parameter.start = if mean.is_finite() {
@@ -151,7 +151,7 @@ impl Members {
     /// `RunCell::deviance` in closed form, for the usual run: a plain one of several fine bins,
     /// with at most one own factor.
     #[inline]
-    pub fn plain_deviance(&self, run: Run, yields: &[Prefix]) -> Option<f64> {
+    pub fn plain_deviance(&self, run: BinRun, yields: &[Prefix]) -> Option<f64> {
         let (member, sum) = (&self.members[0], |sums: &Prefix| {
             sums.sum(run.start, run.end)
         });
@@ -200,7 +200,7 @@ struct MemberBin<'a> {
 
 impl MemberBin<'_> {
     #[inline]
-    fn load(&mut self, yields: &[Prefix], run: Run, factors: &[f64]) {
+    fn load(&mut self, yields: &[Prefix], run: BinRun, factors: &[f64]) {
         for ((amount, prefix), shared) in
             self.yields.iter_mut().zip(yields).zip(&self.member.shared)
         {
@@ -211,7 +211,7 @@ impl MemberBin<'_> {
 
     /// Takes the run's Asimov data.
     #[inline]
-    fn observe(&mut self, run: Run, factors: &[f64]) {
+    fn observe(&mut self, run: BinRun, factors: &[f64]) {
         self.own.clear();
         for (factor, (sums, starts)) in self.member.channel.own.iter().zip(&self.member.own) {
             let mut own = match run.end - run.start {
@@ -285,7 +285,7 @@ impl<'a> RunCell<'a> {
     }
 
     #[inline]
-    fn observe(&mut self, run: Run) {
+    fn observe(&mut self, run: BinRun) {
         for (factor, (parameter, starts)) in self.factors.iter_mut().zip(&self.members.factors) {
             *factor = starts.merged(*parameter, run).start;
         }
@@ -296,7 +296,7 @@ impl<'a> RunCell<'a> {
 
     /// `1 / (W + v)` of a run of one channel.
     #[inline]
-    pub fn weight(&mut self, run: Run) -> f64 {
+    pub fn weight(&mut self, run: BinRun) -> f64 {
         self.observe(run);
         if self.bins[0].count > 0.0 {
             self.bins[0].variance.recip()
@@ -340,7 +340,7 @@ impl<'a> RunCell<'a> {
 
     /// The information along the tilt whose `slopes` these are, by member and group.
     #[inline]
-    pub fn information(&mut self, run: Run, slopes: &[Vec<Prefix>]) -> f64 {
+    pub fn information(&mut self, run: BinRun, slopes: &[Vec<Prefix>]) -> f64 {
         self.observe(run);
         for bin in &mut self.bins {
             bin.precision = if bin.count > 0.0 {
@@ -364,7 +364,7 @@ impl<'a> RunCell<'a> {
     /// The deviance at the point whose `yields` these are. A bin that expects less than nothing
     /// has no Asimov count, and is left out.
     #[inline]
-    pub fn deviance(&mut self, run: Run, yields: &[Vec<Prefix>]) -> f64 {
+    pub fn deviance(&mut self, run: BinRun, yields: &[Vec<Prefix>]) -> f64 {
         self.observe(run);
         self.is_bounded = true;
         let (mut least, mut best) = (f64::INFINITY, self.factors.clone());
@@ -443,7 +443,7 @@ impl<'a> RunCell<'a> {
 
     /// The residuals' derivatives in all the shared parameters, a row for each member. `totals`
     /// holds each member's Jacobian, summed along the bins.
-    pub fn derivatives(&self, run: Run, totals: &[Matrix], parameters: usize) -> Matrix {
+    pub fn derivatives(&self, run: BinRun, totals: &[Matrix], parameters: usize) -> Matrix {
         let mut rows = Matrix::zeros(self.bins.len(), parameters);
         for (index, (bin, totals)) in self.bins.iter().zip(totals).enumerate() {
             let (row, channel) = (&mut rows[index], &bin.member.channel);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::metric::Quadratic;
 use super::search::{Aim, Depth, OPTIONS, Search, Site, Standing};
-use super::strip::Run;
+use super::strip::BinRun;
 use crate::error::Result;
 use crate::linalg::scale;
 use crate::solvers::ceiling::{Dual, Tangent};
@@ -55,7 +55,7 @@ impl<'a> SearchDual<'a> {
         let (search, site) = (self.search, self.site(x));
         for ((aim, point), runs) in search.aims.iter().zip(&site.points).zip(&mut site.runs) {
             let mut cells = aim.hypothesis.cells();
-            for run in binnings.clone().flat_map(|binning| Run::all(binning)) {
+            for run in binnings.clone().flat_map(|binning| BinRun::all(binning)) {
                 runs.entry(run)
                     .or_insert_with(|| aim.hypothesis.quadratic(point, &mut cells, run));
             }
@@ -127,7 +127,7 @@ impl Dual for SearchDual<'_> {
             let (mut gradient, mut parts) = (vec![], vec![]);
             for ((penalty, runs), share) in penalties.iter().zip(&site.runs).zip(&site.shares) {
                 let (mut worth, mut pull) = penalty.clone();
-                for run in Run::all(binning).map(|run| &runs[&run]) {
+                for run in BinRun::all(binning).map(|run| &runs[&run]) {
                     worth += run.worth;
                     run.add_pull(1.0, &mut pull);
                 }
@@ -172,11 +172,11 @@ impl Dual for SearchDual<'_> {
             BTreeMap::new(),
         );
         for (share, binning) in &mixture {
-            Run::all(binning).for_each(|run| *runs.entry(run).or_insert(0.0) += share / total);
+            BinRun::all(binning).for_each(|run| *runs.entry(run).or_insert(0.0) += share / total);
         }
         let (search, unit) = (self.search, self.unit.unwrap_or(1.0));
         let site = self.evaluated(x, mixture.iter().map(|part| part.1));
-        let metric = |((aim, point), known): ((&Aim, _), &HashMap<Run, Quadratic>)| {
+        let metric = |((aim, point), known): ((&Aim, _), &HashMap<BinRun, Quadratic>)| {
             let mixture = Vec::from_iter(runs.iter().map(|(run, &share)| (share, &known[run])));
             aim.hypothesis.metric(point, &mixture).0
         };

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use super::Figure;
 use super::cell::{Members, RunCell};
 use super::metric::{Metric, Quadratic};
-use super::strip::{Prefix, Run, Strip};
+use super::strip::{BinRun, Prefix, Strip};
 use crate::linalg::{Matrix, add_scaled, dot, scale};
 use crate::solvers::cuts::BARRED;
 use crate::workspace::{BinnedModel, Channel, Parameter};
@@ -55,7 +55,7 @@ pub struct Hypothesis<'a> {
     /// The Jacobian at the truth: slots by groups and bins.
     slopes: ByMember<Matrix>,
     totals: ByMember<Matrix>,
-    /// For sigma, where a strip is plain: `1 / (W + v)` by `Run::place`.
+    /// For sigma, where a strip is plain: `1 / (W + v)` by `BinRun::place`.
     weights: Vec<Vec<f64>>,
 }
 
@@ -175,7 +175,11 @@ impl<'a> Hypothesis<'a> {
             return vec![];
         }
         let mut cell = RunCell::new(&self.members[strip]);
-        let runs = (1..).flat_map(|end| (0..end).rev().map(move |start| Run { strip, start, end }));
+        let runs = (1..).flat_map(|end| {
+            (0..end)
+                .rev()
+                .map(move |start| BinRun { strip, start, end })
+        });
         let weight = |(&admitted, run)| if admitted { cell.weight(run) } else { BARRED };
         self.strips[strip]
             .admitted
@@ -263,7 +267,7 @@ impl<'a> Hypothesis<'a> {
 
     /// `cell` must be that of the run's strip.
     #[inline]
-    fn solve(&self, point: &Point, cell: &mut RunCell, run: Run) -> f64 {
+    fn solve(&self, point: &Point, cell: &mut RunCell, run: BinRun) -> f64 {
         match self.figure {
             Figure::Sigma => cell.information(run, &point.yields[run.strip]),
             _ => cell.deviance(run, &point.yields[run.strip]),
@@ -271,7 +275,7 @@ impl<'a> Hypothesis<'a> {
     }
 
     #[inline]
-    fn plain_worth(&self, point: &Point, run: Run) -> Option<f64> {
+    fn plain_worth(&self, point: &Point, run: BinRun) -> Option<f64> {
         if self.figure != Figure::Sigma {
             return self.members[run.strip].plain_deviance(run, &point.yields[run.strip][0]);
         }
@@ -286,7 +290,7 @@ impl<'a> Hypothesis<'a> {
     }
 
     #[inline]
-    pub fn run_worth(&self, point: &Point, cells: &mut [RunCell], run: Run) -> f64 {
+    pub fn run_worth(&self, point: &Point, cells: &mut [RunCell], run: BinRun) -> f64 {
         self.plain_worth(point, run)
             .unwrap_or_else(|| self.solve(point, &mut cells[run.strip], run))
     }
@@ -306,7 +310,7 @@ impl<'a> Hypothesis<'a> {
             .zip((0..end).rev())
             .filter(|entry| *entry.0 > BARRED)
         {
-            let run = Run { strip, start, end };
+            let run = BinRun { strip, start, end };
             let own = self.plain_worth(point, run).unwrap_or_else(|| {
                 self.solve(
                     point,
@@ -318,12 +322,12 @@ impl<'a> Hypothesis<'a> {
         }
     }
 
-    pub fn worth(&self, point: &Point, cells: &mut [RunCell], runs: &[Run]) -> f64 {
+    pub fn worth(&self, point: &Point, cells: &mut [RunCell], runs: &[BinRun]) -> f64 {
         let worths = runs.iter().map(|&run| self.run_worth(point, cells, run));
         self.penalty(point).0 + worths.sum::<f64>()
     }
 
-    pub fn quadratic(&self, point: &Point, cells: &mut [RunCell], run: Run) -> Quadratic {
+    pub fn quadratic(&self, point: &Point, cells: &mut [RunCell], run: BinRun) -> Quadratic {
         let cell = &mut cells[run.strip];
         let worth = self.solve(point, cell, run);
         let totals = if self.figure == Figure::Sigma {
@@ -392,7 +396,7 @@ impl<'a> Hypothesis<'a> {
 
     /// Lowers the worth from `start` by Gauss-Newton steps, and gives up once it is below `hope`.
     /// However it ends, the worth is that of a point, and so is never below the true least.
-    pub fn fit(&self, runs: &[Run], start: &Point, hope: f64) -> Option<Fitted> {
+    pub fn fit(&self, runs: &[BinRun], start: &Point, hope: f64) -> Option<Fitted> {
         let mut cells = self.cells();
         let (mut worth, mut reached) = (self.worth(start, &mut cells, runs), None);
         if !worth.is_finite() {

@@ -11,6 +11,7 @@ mod metric;
 mod optimum;
 mod polish;
 mod search;
+mod stages;
 mod strip;
 
 use rayon::prelude::*;

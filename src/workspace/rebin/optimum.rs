@@ -6,8 +6,9 @@
 
 use super::Figure;
 use super::hypothesis::Hypothesis;
-use super::search::{Aim, Depth, Search, Searched};
-use super::strip::{Run, Strip};
+use super::search::{Aim, Depth, Search};
+use super::stages::Searched;
+use super::strip::{BinRun, Strip};
 use crate::error::{Error, Result};
 use crate::runtime::Runtime;
 use crate::solvers::cuts::Binning;
@@ -166,7 +167,7 @@ impl<'a> Optimiser<'a> {
     }
 
     pub fn is_blind(&self, found: &Optimum) -> bool {
-        let runs = Vec::from_iter(Run::all(&found.binning));
+        let runs = Vec::from_iter(BinRun::all(&found.binning));
         let keeps_some = |aim: &Aim| {
             let point = aim.hypothesis.at(&aim.hypothesis.upright(), aim.stretch);
             let unprofiled = aim

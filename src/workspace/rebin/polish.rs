@@ -10,7 +10,7 @@ use super::cell::RunCell;
 use super::hypothesis::{Fitted, Hypothesis};
 use super::metric::{Metric, Quadratic, RowChange, refit_loss};
 use super::search::{Search, Standing, TIED};
-use super::strip::Run;
+use super::strip::BinRun;
 use crate::error::Result;
 use crate::solvers::cuts::Binning;
 
@@ -34,16 +34,16 @@ const OPTIONS: PolishOptions = PolishOptions {
 /// A change of the one cut, or none, within a span.
 #[derive(Clone, Copy)]
 struct Edit {
-    span: Run,
+    span: BinRun,
     old: Option<usize>,
     new: Option<usize>,
 }
 
 impl Edit {
-    fn runs(&self, cut: Option<usize>) -> impl Iterator<Item = Run> + use<> {
+    fn runs(&self, cut: Option<usize>) -> impl Iterator<Item = BinRun> + use<> {
         let (span, middle) = (self.span, cut.unwrap_or(self.span.end));
-        let second = cut.map(|start| Run { start, ..span });
-        std::iter::once(Run {
+        let second = cut.map(|start| BinRun { start, ..span });
+        std::iter::once(BinRun {
             end: middle,
             ..span
         })
@@ -77,7 +77,7 @@ fn edits(search: &Search, binning: &Binning) -> Vec<Edit> {
             ends.windows(3)
                 .map(|pair| (pair[0], Some(pair[1]), pair[2])),
         ) {
-            let span = Run { strip, start, end };
+            let span = BinRun { strip, start, end };
             let cuts = (start + 1..end).map(Some).chain([None]);
             let edits = cuts
                 .filter(|&new| new != old)
@@ -122,14 +122,14 @@ struct Neighbourhood<'a> {
     cells: Vec<RunCell<'a>>,
     metric: Metric,
     /// With `Metric::solve` of each row.
-    known: HashMap<Run, (Quadratic, Vec<Vec<f64>>)>,
+    known: HashMap<BinRun, (Quadratic, Vec<Vec<f64>>)>,
 }
 
 impl<'a> Neighbourhood<'a> {
     fn new(hypothesis: &'a Hypothesis<'a>, fit: &'a Fitted, binning: &Binning) -> Self {
         let mut cells = hypothesis.cells();
         let runs = Vec::from_iter(
-            Run::all(binning).map(|run| hypothesis.quadratic(&fit.point, &mut cells, run)),
+            BinRun::all(binning).map(|run| hypothesis.quadratic(&fit.point, &mut cells, run)),
         );
         Self {
             metric: hypothesis

@@ -8,25 +8,22 @@ use std::collections::HashMap;
 
 use rayon::prelude::*;
 
-use super::dual::SearchDual;
 use super::hypothesis::{Fitted, Hypothesis, Point};
 use super::metric::Quadratic;
-use super::polish::polish;
-use super::strip::{Run, Strip};
+use super::strip::{BinRun, Strip};
 use crate::error::Result;
 use crate::runtime::Runtime;
-use crate::solvers::ceiling::Descent;
 use crate::solvers::cuts::{BARRED, Binning, Knapsack, Program};
 
-pub struct SearchOptions {
+pub struct RebinOptions {
     /// The most programs of a descent, for each of up to three hypotheses.
-    programs: usize,
+    pub programs: usize,
     /// The best binnings of the descent that are polished.
     pub starts: usize,
     /// Operations that the branch and bound may spend on each hypothesis: a few milliseconds.
-    branch_work: usize,
+    pub branch_work: usize,
     /// What one of its trials costs beside the arithmetic.
-    trial_work: usize,
+    pub trial_work: usize,
     /// Programs with fewer runs than this in all are not worth waking other threads for.
     parallel_runs: usize,
     /// A binning with a smaller share of the mixture is left out of its curvature.
@@ -38,7 +35,7 @@ pub struct SearchOptions {
     pub least_log_weight: f64,
 }
 
-pub const OPTIONS: SearchOptions = SearchOptions {
+pub const OPTIONS: RebinOptions = RebinOptions {
     programs: 40,
     starts: 5,
     branch_work: 12_000_000,
@@ -72,7 +69,7 @@ pub struct Site {
     pub x: Vec<f64>,
     pub points: Vec<Point>,
     pub shares: Vec<f64>,
-    pub runs: Vec<HashMap<Run, Quadratic>>,
+    pub runs: Vec<HashMap<BinRun, Quadratic>>,
 }
 
 /// How far a search goes.
@@ -83,13 +80,6 @@ pub enum Depth {
     /// The descent alone, with at most so many programs.
     Descend(usize),
     Full,
-}
-
-pub struct Searched {
-    pub best: Standing,
-    pub ceiling: f64,
-    /// Where the descent ended.
-    pub x: Vec<f64>,
 }
 
 pub struct Search<'a> {
@@ -183,7 +173,7 @@ impl Search<'_> {
         Ok(Knapsack::new(programs.collect::<Result<_>>()?, budget))
     }
 
-    fn penalty(&self, site: &Site) -> f64 {
+    pub fn penalty(&self, site: &Site) -> f64 {
         let parts = self.aims.iter().zip(&site.points).zip(&site.shares);
         parts
             .map(|((aim, point), share)| share * aim.hypothesis.penalty(point).0)
@@ -207,7 +197,7 @@ impl Search<'_> {
         starts: impl IntoIterator<Item = &'p Point>,
         hope: f64,
     ) -> Option<Standing> {
-        let runs: Vec<Run> = Run::all(binning).collect();
+        let runs: Vec<BinRun> = BinRun::all(binning).collect();
         let fit = |(aim, start): (&Aim, _)| aim.hypothesis.fit(&runs, start, hope * aim.target);
         let fits: Vec<Fitted> = self
             .aims
@@ -230,79 +220,5 @@ impl Search<'_> {
     pub fn challenge(&self, binning: &Binning, best: &Standing) -> Option<Standing> {
         let starts = best.fits.iter().map(|fit| &fit.point);
         self.stand(binning, starts, best.value * (1.0 + TIED))
-    }
-
-    /// Descends from `x`, polishes the best binnings met, and branches to close the gap. `None` if
-    /// no binning has a worth that can be computed.
-    pub fn run(&self, x: &[f64], known: &[Binning], depth: Depth) -> Result<Option<Searched>> {
-        let mut dual = SearchDual::new(self, x, known, depth);
-        let programs = match depth {
-            Depth::Descend(programs) => programs,
-            _ => OPTIONS.programs * self.aims.len().min(3),
-        };
-        let descent = Descent {
-            programs,
-            fall: 5e-5,
-            ..Descent::default()
-        };
-        let Some(lowest) = descent.run(&mut dual, x.to_vec())? else {
-            return Ok(None);
-        };
-        let mut ceiling = lowest.worth * dual.unit.unwrap_or(1.0);
-        let is_settled = |value: f64, gap: f64| match depth {
-            Depth::Decide => value >= 1.0 || ceiling < 1.0,
-            Depth::Descend(_) => true,
-            Depth::Full => ceiling <= value * (1.0 + gap),
-        };
-        let mut leaders = dual.leaders.into_iter();
-        let Some(mut best) = leaders.next() else {
-            return Ok(None);
-        };
-        let mut visited = vec![];
-        if !is_settled(best.value, descent.fall) {
-            best = polish(self, best, &mut visited)?;
-        }
-        for start in leaders {
-            if !is_settled(best.value, 20.0 * descent.fall) {
-                let polished = polish(self, start, &mut visited)?;
-                best = if polished.value > best.value {
-                    polished
-                } else {
-                    best
-                };
-            }
-        }
-        if !is_settled(best.value, TIED) && self.branch(&self.site(&lowest.x), &mut best)? {
-            ceiling = best.value * (1.0 + TIED);
-        }
-        Ok(Some(Searched {
-            ceiling: ceiling.max(best.value),
-            best,
-            x: lowest.x,
-        }))
-    }
-
-    /// Tries the binnings whose worth at the site beats `best`, and says whether it tried them all.
-    fn branch(&self, site: &Site, best: &mut Standing) -> Result<bool> {
-        let bins = Run::all(&best.binning).count();
-        let work = |aim: &Aim| {
-            let parameters = aim.hypothesis.parameters();
-            OPTIONS.trial_work
-                + aim.hypothesis.size()
-                + bins * parameters * bins.min(parameters) / 4
-        };
-        let trials =
-            self.aims.len() * OPTIONS.branch_work / self.aims.iter().map(work).max().unwrap_or(1);
-        let penalty = self.penalty(site);
-        let threshold = |best: &Standing| best.value * (1.0 + TIED) - penalty;
-        let finished = self
-            .knapsack(site)?
-            .branch(threshold(best), trials, |binning| {
-                if let Some(better) = self.challenge(binning, best) {
-                    *best = better;
-                }
-                threshold(best)
-            });
-        self.runtime.check().map(|()| finished)
     }
 }

@@ -40,13 +40,13 @@ impl Prefix {
 
 /// A run of the fine bins of one strip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Run {
+pub struct BinRun {
     pub strip: usize,
     pub start: usize,
     pub end: usize,
 }
 
-impl Run {
+impl BinRun {
     pub fn all(binning: &[Vec<usize>]) -> impl Iterator<Item = Self> {
         binning.iter().enumerate().flat_map(|(strip, ends)| {
             ends.windows(2).map(move |pair| Self {
@@ -128,7 +128,7 @@ pub struct Strip {
     /// A strip is kept as it is on request. One that is too small for the floors becomes one bin.
     pub kept: bool,
     pub too_small: bool,
-    /// By `Run::place`. Empty if the strip has only one binning.
+    /// By `BinRun::place`. Empty if the strip has only one binning.
     pub admitted: Vec<bool>,
 }
 
@@ -207,7 +207,7 @@ impl Strip {
     }
 
     #[inline]
-    pub fn admits(&self, run: Run) -> bool {
+    pub fn admits(&self, run: BinRun) -> bool {
         match (self.kept, self.too_small) {
             (true, _) => run.end - run.start == 1,
             (_, true) => run.end - run.start == self.bins,
@@ -218,7 +218,7 @@ impl Strip {
     /// Sets the worth of each run that ends at `end`, shortest first, to zero or to `BARRED`.
     pub fn bar(&self, end: usize, worths: &mut [f64]) {
         for (worth, start) in worths.iter_mut().zip((0..end).rev()) {
-            *worth = if self.admits(Run {
+            *worth = if self.admits(BinRun {
                 strip: 0,
                 start,
                 end,
