@@ -17,7 +17,7 @@ AT_RANDOM = {kind: {"rho" if kind in ("heckman", "probit") else "psi": 0} for ki
 
 @pytest.mark.parametrize(
     ("kind", "seed"),
-    [("heckman", 24), ("heckman", 32), ("poisson", 18), ("poisson", 93), ("probit", 188)],
+    [("heckman", 24), ("heckman", 32), ("poisson", 18), ("poisson", 93), ("dropout", 111)],
 )
 def test_a_second_branch_is_not_left_out(kind, seed):
     model, name = small_model(kind, seed)

@@ -29,11 +29,12 @@ class EffectSweep(Sweep):
         return self.linear_in(values)
 
     def between(self, path: list[Solution], of: UserFunction, value: float) -> list[Floats]:
-        stages = [(stage.x, of(stage.x) - value) for stage in path if self.is_far(stage.x)]
+        stages = [(stage.x, of(stage.x)) for stage in path if self.is_far(stage.x)]
         return [
-            a + (b - a) * before / (before - after)
-            for (a, before), (b, after) in itertools.pairwise(stages)
-            if before * after <= 0 and before != after and b[self.index] / a[self.index] > 2
+            a + (b - a) * (value - near) / (far - near)
+            for (a, near), (b, far) in itertools.pairwise(stages)
+            if (value - near) * (value - far) <= 0 and abs(far) > 2 * abs(near)
+            if b[self.index] / a[self.index] > 2
         ]
 
     def across(
