@@ -17,6 +17,8 @@ const POOLS: usize = 512;
 const UNSEEN_ROWS: f64 = 3.0;
 /// In the heaviest tail that has a variance, what lies beyond a value is on average twice as large.
 const BEYOND: f64 = 2.0;
+/// Rows that all lie within this many standard deviations show no tail.
+const OUTLYING: f64 = 3.0;
 
 /// The share by which sigma² on new rows exceeds that on the rows of a fit, and its variance.
 #[derive(Clone, Copy, Debug, Default)]
@@ -98,7 +100,9 @@ impl Influence {
             let both = NORMAL_95 * (variance + doubt).sqrt();
             [both, both.min(loss.max(0.0) + NORMAL_95 * variance.sqrt())]
         };
-        let worst = BEYOND * by_pools(0).fold(self.worst, |worst, sway| worst.max(-sway));
+        let worst = by_pools(0).fold(self.worst, |worst, sway| worst.max(-sway));
+        let has_tail = worst > OUTLYING * (variance(0) / rows).sqrt();
+        let worst = if has_tail { BEYOND * worst } else { 0.0 };
         let unseen = UNSEEN_ROWS * worst;
         let retention = [
             unseen + reach(variance(0) + unseen * worst)[0],

@@ -2,7 +2,7 @@
 //!
 //! The bin expects `ν = Σ_g y_g Γ_g`, where `Γ_g` is the product of the own factors on group `g`.
 
-use super::model::Curvature;
+use super::expansion::Curvature;
 use super::parameter::{Constraint, Parameter, poisson_loss};
 use crate::linalg::Matrix;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::cell::BinCell;
 use super::cholesky::add_lower_product;
-use super::model::{Curvature, Expansion};
+use super::expansion::{Curvature, Expansion};
 use super::parameter::{OwnFactor, Parameter, merge};
 use super::template::{Morphed, Template, VANISHING};
 use crate::linalg::{Matrix, add_scaled, dot};

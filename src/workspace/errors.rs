@@ -3,7 +3,8 @@
 use super::cell::BinCell;
 use super::channel::Channel;
 use super::cholesky::{Cholesky, RIDGE};
-use super::model::{BinnedModel, Curvature};
+use super::expansion::Curvature;
+use super::model::BinnedModel;
 use super::parameter::{Constraint, Parameter};
 use crate::linalg::{Matrix, add_scaled, dot};
 

@@ -1,23 +1,9 @@
 //! The whole model with its data, as a function of the shared parameters.
 
 use super::channel::Channel;
+use super::expansion::{Curvature, Expansion};
 use super::parameter::{Parameter, poisson_loss, poisson_peak};
 use crate::linalg::Matrix;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Curvature {
-    Exact,
-    /// Never indefinite. On Asimov data, at their own parameters, it is the Fisher information.
-    GaussNewton,
-}
-
-/// The loss at one point, with the own factors profiled, and its derivatives.
-#[derive(Clone, Debug)]
-pub struct Expansion {
-    pub loss: f64,
-    pub gradient: Vec<f64>,
-    pub hessian: Matrix,
-}
 
 /// A *point* lists the shared parameters, then each channel's own factors, bin by bin.
 #[derive(Clone, Debug)]

@@ -1,7 +1,8 @@
 //! Newton's method on the shared parameters, with their bounds as an active set.
 
 use super::cholesky::{Cholesky, RIDGE, downward_direction};
-use super::model::{BinnedModel, Curvature, Expansion};
+use super::expansion::{Curvature, Expansion};
+use super::model::BinnedModel;
 use super::parameter::Parameter;
 use crate::error::Result;
 use crate::linalg::{add_scaled, dot};
