@@ -136,7 +136,9 @@ def fitted_rule(rng, scores, weights, n_bins):
         labels = fit.predict_scores(sample)
     report, held = fit.train_report, fit.validation_report
     assert np.bincount(labels, minlength=n_bins).min() >= (rows or 1)
-    assert (report.yields > 0).all() and 0 <= held.retention <= report.retention
+    # Floors on a marked background can make the training figure the cautious one.
+    most = report.retention if sample.background is None else 1
+    assert (report.yields > 0).all() and 0 <= held.retention <= most
     assert report.background_yields is None or (report.background_yields > 0).all()
     return fit
 

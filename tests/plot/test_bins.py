@@ -63,7 +63,7 @@ def test_retention_of_rules_is_the_held_out_one(ax):
 
 
 def test_retention_by_direction(ax):
-    report = sq.information_report(SAMPLE, cut(X), criterion=sq.DOptimality(PRIOR))
+    report = sq.information_report(SAMPLE.scores, cut(X), criterion=sq.DOptimality(np.eye(5)))
     heights = [bar.get_height() for bar in sq.plot.retention_by_direction(report, ax=ax).patches]
     assert np.prod(heights) ** (1 / 5) == pytest.approx(report.retention)
 

@@ -36,6 +36,8 @@ def test_all_calls_agree_on_the_maximum(kind, seed):
     )
     assert fit.loglik == pytest.approx(profile.loglik, abs=1e-6)
     assert model.loglik(fit.parameters) == pytest.approx(fit.loglik, abs=1e-6)
+    assert model.loglik(model.working_start) == pytest.approx(model.loglik(model.start))
+    assert model.loglik(fit.parameters.tolist(), working=False) == model.loglik(fit)
     assert model.loglik(fit) == model.loglik(fit.estimates) == model.loglik(fit.parameters)
 
 

@@ -12,7 +12,7 @@ from .._base.arguments import read_integer, read_names, read_vector
 from .._base.errors import ScoreQuantError
 from ..limits import MAX_GRID_POINTS, MAX_PARAMETERS, MAX_RESTARTS
 from .diagnose import identified_root
-from .interest import Coordinate, Derived, Interest, Parameters, Scale
+from .interest import Coordinate, Derived, Interest, Parameters, Reported, Scale
 from .local.likelihood import Likelihood
 from .local.problem import Problem, Solution, Surface, Sweep
 from .options import OPTIONS
@@ -45,7 +45,7 @@ class LikelihoodModel:
         reported = np.array(x)
         for i, scale in self.structure.scales.items():
             reported[..., i] = scale.report(x[..., i])
-        return reported
+        return reported.view(Reported) if self.structure.scales else reported
 
     def error_root(self, problem: Problem, solution: Solution) -> tuple[Floats, Mask]:
         """A root of the working parameters' covariance, and those of them that it describes."""

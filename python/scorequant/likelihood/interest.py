@@ -27,6 +27,16 @@ class Scale:
     slope: Callable[[Any], Any] = np.ones_like
 
 
+class Reported(np.ndarray[Any, Any]):
+    """Parameters on the scales that results report, marked to tell them from working ones."""
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array.view(Reported)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
 class Parameters(np.ndarray[Any, Any]):
     """The vector that a function of interest gets, which can also be indexed by name."""
 

@@ -191,7 +191,7 @@ class Dropout(SelectionModel):
 
     def covariance(self, parameters: Any) -> Floats:
         """The covariance matrix of the visits, from a fit's parameters."""
-        p = self._read_all(parameters)
+        p, _ = self._read_all(parameters, working=False)
         root = np.linalg.solve(self._filter(p), np.diag(np.exp(p[self._sd])))
         return np.asarray(root @ root.T, dtype=np.float64)
 

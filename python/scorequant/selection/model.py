@@ -14,7 +14,7 @@ from .._base.errors import ScoreQuantError
 from .._base.threads import Call
 from ..likelihood.arguments import LikelihoodModel, Structure, read_model
 from ..likelihood.describe import describe_profile
-from ..likelihood.interest import Scale
+from ..likelihood.interest import Parameters, Reported, Scale
 from ..likelihood.profile import LEVELS, run_contour, run_fit, run_intervals, run_profile
 from ..likelihood.results import ContourResult, LikelihoodFit, ProfileIntervals, ProfileResult
 from .formulas import FormulaData
@@ -95,7 +95,7 @@ class SelectionModel:
     Attributes
     ----------
     names, start
-        The parameters as results report them and `loglik` takes them, and the default start.
+        The parameters as results report them, and the default start.
     working_names, working_start
         The unconstrained parameters that the search uses. They can be profiled by name too.
     """
@@ -140,30 +140,31 @@ class SelectionModel:
         start = self.working_start.copy()
         for i, scale in self._scales.items():
             start[i] = scale.report(start[i])
-        return start
+        return start.view(Reported)
 
     def __repr__(self) -> str:
         facts = ", ".join(f"{label}: {value}" for label, value in self._facts)
         return f"<{self.title}; {facts}; parameters: {', '.join(self.names)}>"
 
-    def loglik(self, parameters: Any, *, working: bool = False) -> float:
+    def loglik(self, parameters: Any, *, working: bool | None = None) -> float:
         """The observed-data log likelihood.
 
-        ``parameters`` is a fit, a dict by name, or a vector in the order of ``names``; with
-        ``working=True``, of ``working_names``.
+        ``parameters`` is a fit, a dict by name, or a vector. A result's ``parameters`` and
+        ``start`` know that they are in ``names``. Any other vector is in ``working_names``, unless
+        ``working=False``.
         """
         with np.errstate(all="ignore"):
-            return self._evaluator(0).loglik(self._read_all(parameters, working))
+            return self._evaluator(0).loglik(self._read_all(parameters, working)[0])
 
-    def gradient(self, parameters: Any, *, working: bool = False) -> Floats:
+    def gradient(self, parameters: Any, *, working: bool | None = None) -> Floats:
         """The analytic gradient of `loglik`, in the parameters that it takes."""
-        p = self._read_all(parameters, working)
+        p, working = self._read_all(parameters, working)
         with np.errstate(all="ignore"):
             return np.asarray(self._evaluator(0).gradient(p) / self._slopes(p, working))
 
-    def hessian(self, parameters: Any, *, working: bool = False) -> Floats:
+    def hessian(self, parameters: Any, *, working: bool | None = None) -> Floats:
         """The analytic Hessian of `loglik`, in the parameters that it takes."""
-        p, evaluator = self._read_all(parameters, working), self._evaluator(0)
+        (p, working), evaluator = self._read_all(parameters, working), self._evaluator(0)
         slopes = self._slopes(p, working)
         bends = self._slopes(p + 1e-20j, working).imag * 1e20  # the complex step is exact
         with np.errstate(all="ignore"):
@@ -199,17 +200,21 @@ class SelectionModel:
             if not np.isfinite(value):
                 raise ScoreQuantError(
                     f"{argument} has {name}={number}; give a value inside its range, or name "
-                    f"{self.working_names[i]} (in a vector, with working=True)"
+                    f"{self.working_names[i]}"
                 )
             values[i] = value
         return values
 
-    def _read_all(self, parameters: Any, working: bool = False) -> Floats:
+    def _read_all(self, parameters: Any, working: bool | None = None) -> tuple[Floats, bool]:
+        """The working parameters, and whether they were given as such."""
+        if working is None:
+            is_named = isinstance(parameters, LikelihoodFit) or hasattr(parameters, "keys")
+            working = not (is_named or isinstance(parameters, Reported | Parameters))
         names = self.working_names if working else self.names
         values = self._read_values(parameters, "parameters", names)
         if missing := [name for i, name in enumerate(names) if i not in values]:
             raise ScoreQuantError(f"parameters lacks {missing}; give a value for each")
-        return np.array([values[i] for i in range(len(names))])
+        return np.array([values[i] for i in range(len(names))]), working
 
     def fit(self, **options: Any) -> LikelihoodFit:
         """Find the maximum, searching along the response effect for the highest one."""
@@ -298,7 +303,7 @@ class SelectionModel:
                     f"{role} has shape {designs[role].shape}; give the columns {list(names)} for "
                     "each new row"
                 )
-        p = self._read_all(self.fit() if parameters is None else parameters)
+        p, _ = self._read_all(self.fit() if parameters is None else parameters, working=False)
         with np.errstate(all="ignore"):
             return self._predict(p, designs)
 
