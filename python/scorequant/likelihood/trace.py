@@ -74,7 +74,7 @@ class Trace:
         return [point for point in self.points[::side] if side * (point.value - value) > 0]
 
     def seed(self, joint: Solution, floor: float = -math.inf) -> TracePoint:
-        """Add the point under a joint maximum, or on the way to an infinite one, up to ``floor``."""
+        """Add the point under a joint maximum, or on the way to an infinite one, to ``floor``."""
         is_finite = math.isfinite(self.interest.limit(self.problem, joint))
         for x in [joint.x] if is_finite else joint.approach:
             if (point := self._seed(joint, x)).height > floor:
