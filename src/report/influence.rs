@@ -15,8 +15,9 @@ const NORMAL_95: f64 = 1.959963984540054;
 const POOLS: usize = 512;
 /// A sample lacks, one time in twenty, rows of which it should have this many: `−ln 0.05`.
 const UNSEEN_ROWS: f64 = 3.0;
-/// In the heaviest tail that has a variance, what lies beyond a value is on average twice as large.
-const BEYOND: f64 = 2.0;
+/// In a tail of index α, what lies beyond a value is on average `α / (α − 1)` times as large. This
+/// is for α = 4/3, a little heavier than the squares of Student's t with three degrees of freedom.
+const BEYOND: f64 = 4.0;
 /// Rows that all lie within this many standard deviations show no tail.
 const OUTLYING: f64 = 3.0;
 
