@@ -4,21 +4,27 @@ EXTENSION := .venv/extension
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 
-.PHONY: bench demo test lint docs dist check-dist
+.PHONY: bench demo test test-rust test-python docs dist check-dist
 
 demo: .venv/group-demo $(EXTENSION)
 	$(BIN)/python examples/demo.py
 
-test: lint docs $(EXTENSION)
-	cargo test --locked
-	$(BIN)/pytest -q
+# Each half has long stretches on one core, so they run side by side.
+test: $(BIN)/maturin
+	$(MAKE) -j2 --output-sync test-rust test-python
 
-lint: .venv/group-test
+test-rust: $(BIN)/maturin
 	cargo fmt --check
 	cargo clippy --locked --all-targets --features python -- -D warnings
+	cargo test --locked --lib
+
+# The extension is built after the group is installed, since both run pip.
+test-python: docs
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(MAKE) $(EXTENSION)
+	$(BIN)/pytest -q
 
 docs: .venv/group-test
 	$(BIN)/mkdocs build --strict
