@@ -24,7 +24,7 @@ test-python: docs
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(MAKE) $(EXTENSION)
-	$(BIN)/pytest -q
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 docs: .venv/group-test
 	$(BIN)/mkdocs build --strict
